@@ -1,0 +1,85 @@
+"""clang and lld from the `ziglang` package. They run in child processes, so that no crash can take the kernel along."""
+
+import importlib.util
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fxplab.errors import FxpError
+from fxplab.riscv.targets import Target
+
+TIMEOUT_SECONDS = 600
+_SUFFIXES = {"llvm": "ll", "c": "c", "assembly": "s"}
+_REINSTALL = "Reinstall it with `pip install --force-reinstall ziglang`."
+_MOST_MESSAGE_CHARACTERS = 2000
+
+
+class ToolchainError(FxpError):
+    """clang or lld refused its input. `diagnostics` is all that it printed."""
+
+    def __init__(self, message: str, diagnostics: str = "") -> None:
+        super().__init__(message)
+        self.diagnostics = diagnostics
+
+
+def compile_object(
+    source: str, language: str, target: Target, flags: Sequence[str] = (), abi: str | None = None
+) -> bytes:
+    """An object file from `source` in `llvm`, `c` or `assembly`. It is built with -O2 unless `flags` say otherwise."""
+    if language not in _SUFFIXES:
+        raise FxpError(f"Unknown language {language!r}. Choose one of {', '.join(_SUFFIXES)}.")
+    name = f"source.{_SUFFIXES[language]}"
+    machine = [f"--target={target.triple}", f"-march={target.march}", f"-mabi={abi or target.mabi}", "-mcmodel=medany"]
+    options = ["-O2", "-Wno-override-module", "-Wno-unused-command-line-argument"]
+    if language == "c":
+        options += ["-ffreestanding", "-nostdinc", "-isystem", str(zig().parent / "lib" / "include")]
+    return _run("clang", [*machine, *options, *flags, "-c", name], {name: source.encode()})
+
+
+def link(objects: Sequence[bytes], target: Target, linker_script: str, flags: Sequence[str] = ()) -> bytes:
+    """An ELF executable from object files or archives."""
+    files = {f"part{number}.o": data for number, data in enumerate(objects)}
+    arguments = ["-m", f"elf{target.xlen}lriscv", "-T", "layout.ld", *flags, *files]
+    return _run("ld.lld", arguments, files | {"layout.ld": linker_script.encode()})
+
+
+def zig() -> Path:
+    """The program that holds clang and lld."""
+    package = importlib.util.find_spec("ziglang")
+    if package is None or package.origin is None:
+        raise FxpError("The RISC-V compiler, the package ziglang, is not installed. Run `pip install ziglang`.")
+    return Path(package.origin).with_name("zig.exe" if os.name == "nt" else "zig")
+
+
+def _run(tool: str, arguments: list[str], files: Mapping[str, bytes]) -> bytes:
+    try:
+        with tempfile.TemporaryDirectory(prefix="fxplab-", ignore_cleanup_errors=True) as folder:
+            for name, data in files.items():
+                Path(folder, name).write_bytes(data)
+            finished = subprocess.run(
+                [zig(), tool, *arguments, "-o", "output"],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=TIMEOUT_SECONDS,
+            )
+            if finished.returncode != 0:
+                raise _failure(tool, finished.returncode, finished.stderr.decode(errors="replace").strip())
+            return Path(folder, "output").read_bytes()
+    except subprocess.TimeoutExpired as error:
+        raise FxpError(f"{tool} did not finish within {TIMEOUT_SECONDS} s. Try a smaller program.") from error
+    except OSError as error:
+        raise FxpError(
+            f"Cannot run {tool} from the package ziglang: {error}. Check that the temporary folder has room. {_REINSTALL}"
+        ) from error
+
+
+def _failure(tool: str, status: int, diagnostics: str) -> FxpError:
+    shown = diagnostics[:_MOST_MESSAGE_CHARACTERS]
+    if status == 1 and diagnostics:
+        return ToolchainError(f"{tool} failed:\n{shown}", diagnostics)
+    return FxpError(
+        f"{tool} crashed with status {status}. It may be out of memory, or damaged. {_REINSTALL}\n{shown}".strip()
+    )
