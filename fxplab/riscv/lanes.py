@@ -22,8 +22,8 @@ class Lanes:
 
     @property
     def is_constant(self) -> bool:
-        """Whether the range leaves only one value."""
-        return self.low == self.high
+        """Whether there is nothing to work out: the range leaves only one value, and no flag depends on it."""
+        return self.low == self.high and self.operation != "clip"
 
     @property
     def bits(self) -> int:

@@ -6,7 +6,7 @@ from functools import cache
 
 from fxplab.errors import FxpError
 from fxplab.riscv.instruction import Instruction
-from fxplab.riscv.rows import base, floating, p09, p020
+from fxplab.riscv.rows import base, floating, p020, p09
 from fxplab.riscv.targets import TARGETS, Target
 
 OPCODE_MASK = 0x7F

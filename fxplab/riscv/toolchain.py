@@ -72,7 +72,7 @@ def _run(tool: str, arguments: list[str], files: Mapping[str, bytes]) -> bytes:
         raise FxpError(f"{tool} did not finish within {TIMEOUT_SECONDS} s. Try a smaller program.") from error
     except OSError as error:
         raise FxpError(
-            f"Cannot run {tool} from the package ziglang: {error}. Check that the temporary folder has room. {_REINSTALL}"
+            f"Cannot run {tool} from ziglang: {error}. Check that the temporary folder has room. {_REINSTALL}"
         ) from error
 
 

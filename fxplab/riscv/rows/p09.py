@@ -131,7 +131,8 @@ def _shift_and_saturate(rows: Rows) -> None:
     row("kslliw", "0011011 uimm[4:0]", "sat int32 = int32", *do.SHIFT_LEFT, "ksllw")
     row("kslraw.u", "0111111 rs2", "sat int32 = int32, int32", *_shift(rounding=True))
     row("sra.u", "0010010 rs2", "int = int, uint32", *do.shift_by_register("nearest", rows.xlen - 1), "sra_u.reg")
-    row("srai.u", "110101 0 uimm[4:0]" if rows.xlen == 32 else "110101 uimm[5:0]", "int = int", *do.ROUND_RIGHT, "sra_u")
+    amount = "0 uimm[4:0]" if rows.xlen == 32 else "uimm[5:0]"
+    row("srai.u", f"110101 {amount}", "int = int", *do.ROUND_RIGHT, "sra_u")
     if rows.xlen == 64:
         row("sraiw.u", "0011010 uimm[4:0]", "int32 = int32", *do.ROUND_RIGHT, "sraw_u")
 

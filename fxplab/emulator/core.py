@@ -1,0 +1,216 @@
+"""The state of one processor and its memory, and the loop that keeps the handlers running on them."""
+
+import ctypes
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from fxplab.emulator import faults
+from fxplab.emulator.csrs import Csrs, Refused
+from fxplab.emulator.engine.interpreter import interpreter
+from fxplab.emulator.engine.layout import NOWHERE, SLOT, STACK_POINTER, TOHOST_SIZE, Cell, Stop
+from fxplab.emulator.executable import Executable
+from fxplab.errors import FxpError
+from fxplab.riscv.assembler import EXIT_SYMBOL, STACK_SYMBOL
+from fxplab.riscv.syntax import encode
+from fxplab.riscv.table import decode
+from fxplab.riscv.targets import Target
+
+# Between slices Python can be interrupted, and hot code is translated. A slice takes a few hundredths of a second.
+SLICE = 2**23
+BARE_MEMORY = range(0x8000_0000, 0x8001_0000)
+_RETURN_ADDRESS = 1
+_PAUSES = (Stop.BREAKPOINT, Stop.WATCH, Stop.SATURATION)
+_FRESH_CELLS = [-1 if cell == Cell.LOWEST_SP else 0 for cell in range(Cell.SLOTS)]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Everything that a program can change."""
+
+    instructions: int
+    exit_code: int | None
+    cells: list[int]
+    csrs: dict[str, int]
+    memory: np.ndarray
+
+
+class Core:
+    """One thread at a time may use a core. Only an `interpreter` core keeps its counts, and can be made to pause."""
+
+    def __init__(self, target: Target, engine: str) -> None:
+        self.target, self.engine = target, engine
+        self.state: ctypes.Array = (ctypes.c_uint64 * (max(Cell) + 1))()
+        self.csrs = Csrs(target, self.state, {})
+        self._interpreter = interpreter(target)
+        self._lone_slots = self._interpreter.slots([0])
+        self._lone_saturations = np.zeros(1, np.uint64)
+        self.load(None)
+
+    def load(self, executable: Executable | None) -> None:
+        """Start afresh with a program, or with only some empty memory."""
+        if executable and self.engine == "translator":
+            executable.translations.translate_all()
+        self.executable = executable
+        self.addresses = executable.memory if executable else BARE_MEMORY
+        self.code = executable.code if executable else range(BARE_MEMORY.start, BARE_MEMORY.start, 4)
+        self.state[Cell.MEMORY_SIZE] = 0  # should the next line fail, the old size must not outlive the old memory
+        self.memory = executable.image(self.addresses) if executable else np.zeros(len(BARE_MEMORY), np.uint8)
+        self.slots = executable.slots.copy() if executable else self._interpreter.slots([])
+        self.saturations = np.zeros(len(self.slots), np.uint64)
+        # Holding the translations keeps their code alive for as long as the slots point to it.
+        self._translations = executable.translations if executable and self.engine != "interpreter" else None
+        if self._translations:
+            self._translations.install(self.slots)
+        self._until_review = SLICE
+        self._pointers = (self.slots.ctypes.data, self.saturations.ctypes.data, self.memory.ctypes.data)
+
+        symbols, start = executable.symbols if executable else {}, self.addresses.start
+        self._exit_address = symbols.get(EXIT_SYMBOL)
+        self._stack_top = symbols.get(STACK_SYMBOL, 0)
+        self._tohost = executable.tohost - start if executable and executable.tohost is not None else NOWHERE
+        self.state[Cell.MEMORY_START], self.state[Cell.MEMORY_SIZE] = start, len(self.memory)
+        self.state[Cell.CODE_OFFSET] = self.code.start - start if executable else NOWHERE
+        self.state[Cell.CODE_SIZE] = len(self.code) * 4
+        self.state[Cell.TOHOST_OFFSET], self.state[Cell.WATCH_OFFSET] = self._tohost, NOWHERE
+        self.restart()
+
+    def restart(self) -> None:
+        """Go back to the entry point with cleared registers, and leave memory as it is."""
+        self.state[: Cell.SLOTS] = _FRESH_CELLS
+        self.state[Cell.PC] = self.executable.entry if self.executable else self.addresses.start
+        if self._exit_address is not None:
+            self.state[_RETURN_ADDRESS], self.state[STACK_POINTER] = self._exit_address, self._stack_top
+        self.csrs.plain.clear()
+        self.memory[self._tohost : self._tohost + TOHOST_SIZE] = 0
+        self.instructions = 0
+        self.exit_code: int | None = None
+
+    @property
+    def pc(self) -> int:
+        """The address of the next instruction."""
+        return self.state[Cell.PC] % (1 << self.target.xlen)
+
+    @property
+    def place(self) -> str:
+        """That address, for a message."""
+        return faults.place(self.pc, self.executable)
+
+    def word_at(self, address: int) -> int | None:
+        """The instruction at an address, if it is in the code."""
+        return self.executable.words[self.code.index(address)] if self.executable and address in self.code else None
+
+    def advance(self, count: int) -> Stop | None:
+        """Execute `count` instructions, or fewer if the program ends or pauses. Give the reason for a pause."""
+        goal = self.instructions + count
+        while self.exit_code is None and self.instructions < goal:
+            before, pc = self.instructions, self.pc
+            if pc not in self.code:
+                raise faults.left_code(pc, self.code)
+            slots, saturations, _ = self._pointers
+            reason = self._enter(slots, saturations, self.code, min(goal - before, self._until_review))
+            self._until_review -= self.instructions - before
+            if reason in _PAUSES:
+                return reason
+            self._attend(reason, self.word_at(self.pc) or 0)
+            if reason is Stop.SYSTEM:
+                self.slots["count"][self.code.index(self.pc - 4)] += np.uint64(1)
+            if self.pc == self._exit_address:
+                self.exit_code = 0
+            if self._until_review <= 0:
+                self._review()
+        return None
+
+    def execute(self, word: int) -> None:
+        """Execute a word as if it stood at pc."""
+        self._lone_slots.data.cast("B")[: SLOT.itemsize] = self._interpreter.slot(word)
+        here = range(self.pc, self.pc + 4, 4)
+        self._attend(self._enter(self._lone_slots.ctypes.data, self._lone_saturations.ctypes.data, here, 1), word)
+
+    @contextmanager
+    def pausing(
+        self, breakpoints: Collection[int] = (), watch: range | None = None, saturation: bool = False
+    ) -> Iterator[None]:
+        """Inside, `advance` pauses before an instruction that is at a breakpoint, stores to `watch`, or saturates."""
+        assert self.engine == "interpreter"
+        indices = [self.code.index(address) for address in breakpoints if address in self.code]
+        try:
+            self.slots["handler"][indices] = self._interpreter.stopping_handler(Stop.BREAKPOINT)
+            self.state[Cell.STOP_AT_SATURATION] = saturation
+            if watch:
+                self.state[Cell.WATCH_OFFSET] = watch.start - self.addresses.start
+                self.state[Cell.WATCH_SIZE] = len(watch)
+            yield
+        finally:
+            self.slots["handler"][indices] = self.slots["plain"][indices]
+            self.state[Cell.STOP_AT_SATURATION], self.state[Cell.WATCH_OFFSET] = False, NOWHERE
+
+    def snapshot(self) -> Snapshot:
+        """A copy of the present, to come back to."""
+        cells = self.state[: Cell.SLOTS]
+        return Snapshot(self.instructions, self.exit_code, cells, dict(self.csrs.plain), self.memory.copy())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Come back to a snapshot of this program."""
+        self.instructions, self.exit_code = snapshot.instructions, snapshot.exit_code
+        self.state[: Cell.SLOTS] = snapshot.cells
+        self.csrs.plain = dict(snapshot.csrs)
+        self.memory[:] = snapshot.memory
+
+    def _enter(self, slots: int, saturations: int, code: range, fuel: int) -> Stop:
+        state = self.state
+        state[Cell.SLOTS], state[Cell.SLOT_COUNT], state[Cell.FIRST_SLOT_PC] = slots, len(code), code.start
+        state[Cell.SATURATIONS], state[Cell.FUEL] = saturations, fuel
+        slot = slots + code.index(self.pc) * SLOT.itemsize
+        try:
+            reason = Stop(self._interpreter.enter(state, slot, self._pointers[2], fuel))
+        finally:  # an interrupt is raised just as the call returns
+            self.instructions += fuel - state[Cell.FUEL]
+        return Stop.OUT_OF_FUEL if state[Cell.FUEL] == 0 and reason is not Stop.TOHOST else reason
+
+    def _attend(self, reason: Stop, word: int) -> None:
+        """Do what the handlers stopped for. `word` is the instruction at pc."""
+        if reason is Stop.TOHOST:
+            self._read_tohost()
+        elif reason is Stop.SYSTEM:
+            self._system(word)
+        elif reason is Stop.ILLEGAL:
+            raise faults.illegal(self.target, word, self.place)
+        elif reason is Stop.BAD_ACCESS:
+            raise faults.bad_access(self.target, word, self.place, self.state[Cell.FAULT_ADDRESS], self.addresses)
+
+    def _read_tohost(self) -> None:
+        value = int.from_bytes(self.memory[self._tohost : self._tohost + TOHOST_SIZE].tobytes(), "little")
+        if value % 2:
+            self.exit_code = value >> 1
+        elif value:
+            raise FxpError(
+                f"The program stored {value:#x} to tohost, before {self.place}. That asks for a system call, and the "
+                "emulator has none. To end the program, store (code << 1) | 1."
+            )
+
+    def _system(self, word: int) -> None:
+        row = decode(self.target, word)
+        assert row is not None
+        if row.mnemonic in ("ecall", "ebreak"):
+            raise FxpError(
+                f"The program executed {row.mnemonic} at {self.place}, and there is no operating system to answer. "
+                "End it by storing 1 to tohost."
+            )
+        if row.meaning:
+            try:
+                self.csrs.execute(row, word, self.instructions)
+            except Refused as cause:
+                raise faults.illegal(self.target, word, self.place, str(cause)) from None
+        self.state[Cell.PC] += 4
+        self.instructions += 1
+        self._until_review -= 1
+
+    def _review(self) -> None:
+        self._until_review = SLICE
+        if self.exit_code is None and self.word_at(self.pc) == encode(self.target, "jal zero, 0"):
+            raise FxpError(f"The program is in an endless loop: the jump at {self.place} leads to itself.")
+        if self._translations:
+            self._translations.review(self.slots)

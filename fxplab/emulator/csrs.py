@@ -1,0 +1,66 @@
+"""The control and status registers. Programs use them so seldom that Python executes their instructions."""
+
+import ctypes
+from dataclasses import dataclass
+
+from fxplab.emulator.engine.layout import Cell
+from fxplab.riscv.instruction import Instruction
+from fxplab.riscv.syntax import CSR_NAMES
+from fxplab.riscv.targets import Target
+
+# No trap is ever taken, so these only keep what is written to them.
+_PLAIN = ("mstatus", "mtvec", "mscratch", "mepc", "mcause", "mtval")
+_COUNTERS = ("cycle", "instret", "mcycle", "minstret")
+_FRM_POSITION = 5
+
+
+class Refused(Exception):
+    """An access that the emulator does not have. The message says why."""
+
+
+@dataclass
+class Csrs:
+    """The CSRs of one machine. `plain` holds those that are not in its `state`."""
+
+    target: Target
+    state: ctypes.Array
+    plain: dict[str, int]
+
+    def execute(self, row: Instruction, word: int, instructions: int) -> None:
+        """Execute one of the six CSR instructions, when the machine has executed this many before it."""
+        assert row.meaning is not None
+        operands = row.operands(word)
+        name = CSR_NAMES.get(operands["csr"], hex(operands["csr"]))
+        source = operands.get("rs1", operands.get("imm", 0))
+        only_writes = row.mnemonic.startswith("csrrw")
+        old = 0 if only_writes and not operands["rd"] else self._read(name, instructions)
+        if only_writes or source:
+            self._write(name, row.meaning(old, self.state[Cell.X + source] if "rs1" in operands else source))
+        if operands["rd"]:
+            self.state[Cell.X + operands["rd"]] = old % (1 << self.target.xlen)
+
+    def _read(self, name: str, instructions: int) -> int:
+        if name == "vxsat" and self.target.draft:
+            return self.state[Cell.VXSAT]
+        if name == "frm" and self.target.hard_float:
+            return self.state[Cell.FRM]
+        if name in _PLAIN or name == "mhartid":
+            return self.plain.get(name, 0)
+        if name in _COUNTERS:
+            return instructions
+        if name.removesuffix("h") in _COUNTERS and self.target.xlen == 32:
+            return instructions >> 32
+        if name in ("fflags", "fcsr") and self.target.hard_float:
+            raise Refused(f"It reads {name}, and the emulator keeps no float exception flags. Read frm, or use Spike.")
+        raise Refused(f"It reads the CSR {name}, which this target does not have. Leave it out, or change the target.")
+
+    def _write(self, name: str, value: int) -> None:
+        if name == "vxsat" and self.target.draft:
+            self.state[Cell.VXSAT] = value & 1
+        elif name in ("frm", "fcsr", "fflags") and self.target.hard_float:
+            if name != "fflags":
+                self.state[Cell.FRM] = (value if name == "frm" else value >> _FRM_POSITION) & 7
+        elif name in _PLAIN:
+            self.plain[name] = value
+        else:
+            raise Refused(f"It writes the CSR {name}, which is read-only or missing on this target. Leave it out.")

@@ -1,0 +1,71 @@
+"""Compiling LLVM IR for the computer that runs the emulator, and loading the result."""
+
+import threading
+from collections.abc import Callable, Iterable
+from functools import cache
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from fxplab.cache import cached
+
+_LOCK = threading.RLock()  # JupyterLab runs widget handlers on a second thread
+
+
+class HostCode:
+    """Loaded machine code, which is freed with this object.
+
+    `make_ir` is only called if the disk cache has nothing for `key`, which must cover all that the IR depends on.
+    """
+
+    def __init__(self, key: Iterable[str | bytes], make_ir: Callable[[], str]) -> None:
+        code = cached(["host code", llvmlite.__version__, *_processor(), *key], lambda: _compile(make_ir()))
+        with _LOCK:
+            self._context = llvm.create_context()
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", self._context), _target_machine())
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+
+    def address(self, function: str) -> int:
+        """Where a function is."""
+        with _LOCK:
+            address = self._engine.get_function_address(function)
+        assert address, f"{function} was not compiled"
+        return address
+
+    def __del__(self) -> None:
+        # The engine's module lives in the context, so the engine has to go first.
+        if hasattr(self, "_engine"):
+            self._engine.close()
+
+
+@cache
+def is_x86() -> bool:
+    """Whether the host has x86-64's instructions."""
+    return _processor()[0].startswith("x86_64")
+
+
+@cache
+def _processor() -> tuple[str, str, str]:
+    with _LOCK:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        try:
+            features = llvm.get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM cannot ask on every system
+            features = ""
+        return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+def _target_machine() -> llvm.TargetMachine:
+    triple, name, features = _processor()
+    return llvm.Target.from_triple(triple).create_target_machine(name, features, opt=1, jit=True)
+
+
+def _compile(source: str) -> bytes:
+    # A context of its own gives LLVM's memory back. No passes run: the IR is written as they would leave it.
+    with _LOCK, llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.verify()
+        with _target_machine() as machine:
+            module.triple, module.data_layout = _processor()[0], str(machine.target_data)
+            return machine.emit_object(module)

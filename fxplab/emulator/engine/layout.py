@@ -1,0 +1,63 @@
+"""The memory that Python and the handlers share: a machine's state, and a slot for each instruction."""
+
+from enum import IntEnum, auto
+
+import numpy as np
+
+
+class Cell(IntEnum):
+    """Places in the state, an array of 64-bit cells. Offsets count from the start of the guest's memory."""
+
+    X = 0
+    DISCARD = 32  # two cells that take what is written to x0, or to the pair x0
+    ZERO = 34  # two cells that the pair x0 reads
+    F = 36
+    VXSAT = 68
+    FRM = auto()
+    PC = auto()
+    FUEL = auto()  # how many more instructions a handler might have run when it stopped
+    FAULT_ADDRESS = auto()
+    LOWEST_SP = auto()  # less one, so that an sp that was never set wraps round and does not count
+    HIGHEST_SP = auto()
+    # What follows describes the program and the run, so restarting keeps it.
+    SLOTS = auto()
+    SLOT_COUNT = auto()
+    FIRST_SLOT_PC = auto()
+    SATURATIONS = auto()  # points to a counter for each slot
+    MEMORY_START = auto()
+    MEMORY_SIZE = auto()
+    CODE_OFFSET = auto()
+    CODE_SIZE = auto()
+    TOHOST_OFFSET = auto()
+    WATCH_OFFSET = auto()
+    WATCH_SIZE = auto()
+    STOP_AT_SATURATION = auto()
+
+
+class Stop(IntEnum):
+    """Why the handlers returned. Only after TOHOST has the instruction that caused it been executed."""
+
+    OUT_OF_FUEL = 0
+    TOHOST = auto()
+    BREAKPOINT = auto()
+    WATCH = auto()
+    SATURATION = auto()
+    SYSTEM = auto()
+    ILLEGAL = auto()
+    LEFT_CODE = auto()
+    BAD_ACCESS = auto()
+
+
+# `plain` is always the interpreter's handler; `handler` may be a translation or a breakpoint instead.
+# `cells` are the destination and three sources; `imm` is the immediate or the rounding mode.
+SLOT = np.dtype([("handler", "u8"), ("plain", "u8"), ("count", "u8"), ("cells", "u1", 4), ("imm", "i4")])
+SLOT_BYTES_PER_CODE_BYTE = SLOT.itemsize // 4
+NOWHERE = 1 << 62  # an offset that no access reaches
+TOHOST_SIZE = 8
+STACK_POINTER = 2
+
+
+def slot_offset(name: str) -> int:
+    """Where a field is within a slot."""
+    assert SLOT.fields is not None
+    return SLOT.fields[name][1]

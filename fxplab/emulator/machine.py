@@ -1,0 +1,138 @@
+"""The emulated RISC-V machine that users hold."""
+
+import threading
+from typing import SupportsIndex
+
+import numpy as np
+
+from fxplab.emulator import faults
+from fxplab.emulator.core import Core
+from fxplab.emulator.engine.layout import Cell
+from fxplab.emulator.executable import Executable
+from fxplab.emulator.registers import Registers, as_bits
+from fxplab.errors import FxpError
+from fxplab.riscv.syntax import encode
+from fxplab.riscv.targets import Target
+
+ENGINES = ("auto", "interpreter", "translator")
+DEFAULT_LIMIT = 10**10
+
+
+class Machine:
+    """A RISC-V processor with its registers, `x` and `f`, and its memory. It counts instructions, not cycles.
+
+    The engine `auto` interprets a program and translates its hot loops for the host. `interpreter` never translates,
+    and `translator` translates everything on loading. They all give the same results and counts.
+    """
+
+    def __init__(self, target: Target | str = "rv32imp", engine: str = "auto") -> None:
+        self.target = Target.parse(target)
+        if not isinstance(engine, str) or engine not in ENGINES:
+            raise FxpError(f"Unknown engine {engine!r}. Choose one of {', '.join(ENGINES)}.")
+        self._core = Core(self.target, engine)
+        self._lock = threading.RLock()  # host code runs without the GIL, and must not have its memory replaced
+        self.x = Registers(self._core.state, Cell.X, self.target.xlen)
+        self.f = Registers(self._core.state, Cell.F, 32, is_float=True)
+
+    @property
+    def pc(self) -> int:
+        """The address of the next instruction."""
+        return self._core.pc
+
+    @pc.setter
+    def pc(self, address: int) -> None:
+        with self._lock:
+            self._core.state[Cell.PC] = as_bits(address, self.target.xlen, "pc")
+
+    @property
+    def vxsat(self) -> int:
+        """The saturation flag: 1 from the first instruction that saturates, until it is cleared."""
+        return self._core.state[Cell.VXSAT]
+
+    @vxsat.setter
+    def vxsat(self, flag: int) -> None:
+        self._core.state[Cell.VXSAT] = bool(flag)
+
+    @property
+    def instructions(self) -> int:
+        """How many instructions have been executed since loading or restarting."""
+        return self._core.instructions
+
+    @property
+    def exit_code(self) -> int | None:
+        """The code that the program ended with, or None while it has not ended."""
+        return self._core.exit_code
+
+    def execute(self, instruction: int | str) -> None:
+        """Execute one instruction, given as its word or as text such as `"psadd.h a0, a1, a2"`."""
+        is_text = isinstance(instruction, str)
+        word = encode(self.target, str(instruction)) if is_text else as_bits(instruction, 32, "An instruction word")
+        with self._lock:
+            self._core.execute(word)
+
+    def load(self, executable: Executable | bytes) -> None:
+        """Start afresh with a program: an `Executable`, or the bytes of an ELF file."""
+        if not isinstance(executable, Executable):
+            executable = Executable(executable, self.target)
+        if executable.target != self.target:
+            raise FxpError(f"The program is for {executable.target}, not {self.target}. Use a Machine of its target.")
+        with self._lock:
+            self._core.load(executable)
+
+    def restart(self) -> None:
+        """Go back to the entry point with cleared registers and count. Memory stays as it is, unlike with `load`."""
+        with self._lock:
+            self._core.restart()
+
+    def step(self, count: int = 1) -> None:
+        """Execute `count` instructions of the program, or all that are left if they are fewer."""
+        if not isinstance(count, SupportsIndex) or count < 0:
+            raise FxpError(f"Cannot execute {count!r} instructions. Give a whole number that is not negative.")
+        with self._lock:
+            if self._core.executable is None:
+                raise FxpError("The machine has no program. Load one first, or use execute() for one instruction.")
+            self._core.advance(int(count))
+
+    def run(self, limit: int = DEFAULT_LIMIT) -> int:
+        """Run until the program stores `(code << 1) | 1` to `tohost`, as on Spike, and give that code.
+
+        A program that needs more than `limit` instructions is taken to be in an endless loop.
+        """
+        with self._lock:
+            self.step(limit)
+            if self._core.exit_code is None:
+                raise faults.endless(self.instructions, self._core.place)
+            return self._core.exit_code
+
+    def read(self, address: int | str, size: int) -> bytes:
+        """Bytes of memory, at an address or a symbol."""
+        with self._lock:
+            return self._bytes(address, size).tobytes()
+
+    def write(self, address: int | str, data: bytes | bytearray | np.ndarray) -> None:
+        """Put bytes, or an array's bytes, at an address or a symbol."""
+        if not isinstance(data, bytes | bytearray | memoryview | np.ndarray):
+            raise FxpError(f"Cannot write a {type(data).__name__} to memory. Pass bytes or a NumPy array.")
+        source = np.frombuffer(data.tobytes() if isinstance(data, np.ndarray) else bytes(data), np.uint8)
+        with self._lock:
+            start, code = self._address(address), self._core.code
+            if len(source) and code and start < code.stop and start + len(source) > code.start:
+                raise FxpError(f"Cannot write at {start:#x}: the program's code is there, and is read-only.")
+            self._bytes(start, len(source))[:] = source
+
+    def __repr__(self) -> str:
+        return f"<Machine {self.target}, pc {self.pc:#x}, {self.instructions:,} instructions executed>"
+
+    def _address(self, place: int | str) -> int:
+        executable = self._core.executable
+        if isinstance(place, str) and executable:
+            return executable.address_of(place)
+        return as_bits(place, self.target.xlen, "An address")
+
+    def _bytes(self, place: int | str, size: int) -> np.ndarray:
+        start, memory = self._address(place), self._core.addresses
+        if not isinstance(size, int | np.integer) or not memory.start <= start <= start + int(size) <= memory.stop:
+            raise FxpError(
+                f"{size!r} bytes at {start:#x} are not in memory: {memory.start:#x} to {memory.stop - 1:#x}."
+            )
+        return self._core.memory[start - memory.start :][:size]
