@@ -1,0 +1,309 @@
+"""The array of fixed-point numbers that users hold."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fxplab.errors import FxpError
+from fxplab.fixed import display, numpy_protocols
+from fxplab.fixed.dot import accumulate
+from fxplab.fixed.exact import Exact
+from fxplab.fixed.format import Format
+from fxplab.fixed.modes import Modes
+from fxplab.fixed.numbers import real_array
+from fxplab.fixed.rounding import when_converting
+
+Axes = int | tuple[int, ...] | None
+
+
+def quantize(values: Any, format: str | Format, rounding: str = "truncate", overflow: str = "saturate") -> "FixedArray":
+    """Round real numbers to `format`. Infinities saturate; NaN is an error."""
+    format, modes = Format.parse(format), Modes(rounding, overflow)
+    if isinstance(values, FixedArray):
+        return values.cast(format, rounding, overflow)
+    array = real_array(values)
+    if array.dtype.kind != "f" and (whole := Exact.of(array)).bound > 2**53:
+        raw = whole.cast(format, when_converting(modes.rounding), modes.overflow).raw
+    elif modes.overflow == "saturate":
+        raw = _saturated(array, format, modes.rounding)
+    else:
+        infinite = np.isinf(array := array.astype(np.float64))
+        raw = Exact.rounded(np.where(infinite, 0, array), format.point, modes.rounding).fitted(format, "wrap").raw
+        raw = np.where(infinite, np.where(array > 0, format.raw_max, format.raw_min), raw)
+    return FixedArray._wrap(raw, format, modes)
+
+
+def _saturated(array: np.ndarray, format: Format, rounding: str) -> np.ndarray:
+    block = 2**14  # small enough to stay in cache through the passes of rounding
+    flat, raw = array.reshape(-1), np.empty(array.size, format.storage)
+    for start in range(0, array.size, block):
+        values = flat[start : start + block].astype(np.float64, copy=False)
+        raw[start : start + block] = Exact.saturated(values, format, rounding).raw
+    return raw.reshape(array.shape)
+
+
+def _arithmetic(operation: Callable[[Exact, Exact], Exact], reflected: bool = False) -> Callable[..., "FixedArray"]:
+    def method(self: "FixedArray", other: Any) -> "FixedArray":
+        left, right = self._operands(other)
+        return self._result(operation(right, left) if reflected else operation(left, right))
+
+    return method
+
+
+def _comparison(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def method(self: "FixedArray", other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        other = np.asarray(other)
+        _check_broadcast(self.shape, other.shape)
+        return operation(self.to_float(), other)  # a float64 holds every format's values exactly
+
+    return method
+
+
+def _check_broadcast(left: tuple[int, ...], right: tuple[int, ...]) -> None:
+    try:
+        np.broadcast_shapes(left, right)
+    except ValueError:
+        raise FxpError(f"Shapes {left} and {right} do not broadcast together. Reshape one of them.") from None
+
+
+class FixedArray:
+    """An array of raw integers and the format that says what they stand for. `quantize` makes one from real numbers.
+
+    Each operation computes its exact result, rounds it once to the left operand's format, and applies that operand's
+    overflow mode. A plain number takes part with its exact value.
+    """
+
+    raw: np.ndarray
+    format: Format
+
+    def __init__(self, raw: Any, format: str | Format, rounding: str = "truncate", overflow: str = "saturate") -> None:
+        self.format, self._modes = Format.parse(format), Modes(rounding, overflow)
+        raw = real_array(raw, "The raw integers")
+        low, high = self.format.raw_min, self.format.raw_max
+        if raw.size and (float(raw.min()) < low or float(raw.max()) > high or np.any(raw % 1)):
+            raise FxpError(f"Raw values of {format} are whole numbers from {low} to {high}. For reals, use quantize.")
+        self.raw = raw.astype(self.format.storage)
+
+    @classmethod
+    def _wrap(cls, raw: Any, format: Format, modes: Modes) -> "FixedArray":
+        array = cls.__new__(cls)
+        array.raw, array.format, array._modes = np.asarray(raw).astype(format.storage, copy=False), format, modes
+        return array
+
+    def _like(self, raw: Any) -> "FixedArray":
+        return self._wrap(raw, self.format, self._modes)
+
+    def _result(self, exact: Exact) -> "FixedArray":
+        return self._like(exact.cast(self.format, self.rounding, self.overflow).raw)
+
+    def _exact(self) -> Exact:
+        return Exact.of(self.raw, self.format.point)
+
+    def _operands(self, other: Any) -> tuple[Exact, Exact]:
+        right = _exact_operand(other)
+        _check_broadcast(self.shape, right.raw.shape)
+        return self._exact(), right
+
+    @property
+    def rounding(self) -> str:
+        """How results that take this array's format are rounded."""
+        return self._modes.rounding
+
+    @property
+    def overflow(self) -> str:
+        """What happens to results past this array's range."""
+        return self._modes.overflow
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return self.raw.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self.raw.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of values."""
+        return self.raw.size
+
+    @property
+    def T(self) -> "FixedArray":
+        """With the axes reversed."""
+        return self.transpose()
+
+    def to_float(self) -> np.ndarray:
+        """The values, exactly, in float64."""
+        return np.asarray(self.raw.astype(np.float64) * self.format.step)
+
+    def tolist(self) -> Any:
+        """The values, exactly, as nested lists of floats."""
+        return self.to_float().tolist()
+
+    def cast(self, format: str | Format, rounding: str | None = None, overflow: str | None = None) -> "FixedArray":
+        """In another format. A mode that is omitted stays as it is."""
+        format, modes = Format.parse(format), self._modes.changed(rounding, overflow)
+        return self._wrap(self._exact().cast(format, modes.rounding, modes.overflow).raw, format, modes)
+
+    def dot(self, other: Any, accumulator: str = "exact") -> "FixedArray":
+        """`self @ other`, summed in the `exact`, `wrap32` or `per_product` accumulator."""
+        return self._product(self._exact(), _exact_operand(other), accumulator)
+
+    def _product(self, left: Exact, right: Exact, accumulator: str = "exact") -> "FixedArray":
+        left_shape, right_shape = left.raw.shape, right.raw.shape
+        if not left_shape or not right_shape or left_shape[-1] != right_shape[-min(2, len(right_shape))]:
+            raise FxpError(f"Shapes {left_shape} and {right_shape} have no dot product: their inner lengths differ.")
+        _check_broadcast(left_shape[:-2], right_shape[:-2])
+        columns = right.moved(lambda raw: raw[:, None]) if len(right_shape) == 1 else right
+        total = accumulate(
+            left.moved(np.atleast_2d), columns, self.format, self._modes.changed(accumulator=accumulator)
+        )
+        added_axes = tuple(axis for axis, shape in ((-2, left_shape), (-1, right_shape)) if len(shape) == 1)
+        return self._like(self._result(total).raw.squeeze(added_axes))
+
+    def _quotient(self, dividend: Exact, divisor: Exact) -> "FixedArray":
+        if not np.all(divisor.raw != 0):
+            raise FxpError("Division by zero: fixed point has no infinity. Keep the divisor away from zero.")
+        dividend, divisor = divisor.if_negative(-dividend, dividend), divisor.maximum(-divisor)
+        return self._result(dividend.divided(divisor, self.format.point, self.rounding))
+
+    def _total(self, axis: Axes, keepdims: bool) -> Exact:
+        axes = range(self.ndim) if axis is None else np.atleast_1d(axis).tolist()
+        if not all(-self.ndim <= each < self.ndim for each in axes):
+            raise FxpError(f"An array of shape {self.shape} has no axis {axis}.")
+        return self._exact().sum(axes, keepdims)
+
+    def sum(self, axis: Axes = None, keepdims: bool = False) -> "FixedArray":
+        """The exact sum, with overflow applied once."""
+        return self._result(self._total(axis, keepdims))
+
+    def mean(self, axis: Axes = None, keepdims: bool = False) -> "FixedArray":
+        """The exact sum over the count, rounded once."""
+        total = self._total(axis, keepdims)
+        return self._quotient(total, Exact.of(self.size // max(total.raw.size, 1)))
+
+    def max(self, axis: Axes = None, keepdims: bool = False) -> "FixedArray":
+        """The largest value."""
+        return self._like(np.max(self.raw, axis, keepdims=keepdims))
+
+    def min(self, axis: Axes = None, keepdims: bool = False) -> "FixedArray":
+        """The smallest value."""
+        return self._like(np.min(self.raw, axis, keepdims=keepdims))
+
+    def argmax(self, axis: int | None = None) -> Any:
+        """Where the largest value is."""
+        return self.raw.argmax(axis)
+
+    def argmin(self, axis: int | None = None) -> Any:
+        """Where the smallest value is."""
+        return self.raw.argmin(axis)
+
+    def reshape(self, *shape: Any) -> "FixedArray":
+        """The same values in another shape."""
+        return self._like(self.raw.reshape(*shape))
+
+    def transpose(self, *axes: Any) -> "FixedArray":
+        """With the axes in another order."""
+        return self._like(self.raw.transpose(*axes))
+
+    def squeeze(self, axis: Axes = None) -> "FixedArray":
+        """Without axes of length 1."""
+        return self._like(self.raw.squeeze(axis))
+
+    def ravel(self) -> "FixedArray":
+        """The values along one axis."""
+        return self._like(self.raw.ravel())
+
+    def flatten(self) -> "FixedArray":
+        """A copy of the values along one axis."""
+        return self._like(self.raw.flatten())
+
+    def copy(self) -> "FixedArray":
+        """A copy that shares no memory with this array."""
+        return self._like(self.raw.copy())
+
+    __add__ = __radd__ = _arithmetic(operator.add)
+    __mul__ = __rmul__ = _arithmetic(operator.mul)
+    __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, reflected=True)
+    _maximum, _minimum = _arithmetic(Exact.maximum), _arithmetic(Exact.minimum)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+
+    def __matmul__(self, other: Any) -> "FixedArray":
+        return self.dot(other)
+
+    def __rmatmul__(self, other: Any) -> "FixedArray":
+        return self._product(_exact_operand(other), self._exact())
+
+    def __truediv__(self, other: Any) -> "FixedArray":
+        return self._quotient(*self._operands(other))
+
+    def __rtruediv__(self, other: Any) -> "FixedArray":
+        return self._quotient(*reversed(self._operands(other)))
+
+    def __neg__(self) -> "FixedArray":
+        return self._result(-self._exact())
+
+    def __pos__(self) -> "FixedArray":
+        return self.copy()
+
+    def __abs__(self) -> "FixedArray":
+        return self._result(self._exact().maximum(-self._exact()))
+
+    def __len__(self) -> int:
+        return len(self.raw)
+
+    def __iter__(self) -> Iterator["FixedArray"]:
+        return (self._like(row) for row in self.raw)
+
+    def __getitem__(self, index: Any) -> "FixedArray":
+        return self._like(self.raw[index])
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        self.raw[index] = quantize(values, self.format, self.rounding, self.overflow).raw
+
+    def __float__(self) -> float:
+        return float(self.to_float().item())
+
+    def __int__(self) -> int:
+        return int(float(self))
+
+    def __bool__(self) -> bool:
+        return bool(self.raw)
+
+    def __format__(self, spec: str) -> str:
+        return format(float(self), spec) if spec else str(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.to_float(), dtype=dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        return numpy_protocols.call_ufunc(self, ufunc, method, operands, options)
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, arguments: Any, options: Any) -> Any:
+        return numpy_protocols.call_function(self, function, arguments, options)
+
+    def __repr__(self) -> str:
+        values = np.array2string(self.to_float(), separator=", ", floatmode="unique", prefix="FixedArray(")
+        return f"FixedArray({values}, {self.format})"
+
+    def _repr_html_(self) -> str:
+        return display.array_html(self.raw, self.format)
+
+
+def _exact_operand(operand: Any) -> Exact:
+    if isinstance(operand, FixedArray):
+        return operand._exact()
+    values = real_array(operand, "The operand's values")
+    if values.dtype.kind != "f":
+        return Exact.of(values)
+    if np.isinf(values).any():
+        raise FxpError("An operand is infinite, so the result has no exact value. Quantize it first, which saturates.")
+    return Exact.of_floats(values.astype(np.float64))

@@ -1,0 +1,218 @@
+"""Arrays of results that have lost nothing yet: integers of any size, with a point."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fxplab.fixed.format import Format
+from fxplab.fixed.rounding import ROUND_FLOATS, divide, when_converting, when_shifting
+
+Point = Any  # an int, or an integer array that broadcasts against the values: one point per channel
+
+# Floats hold small integers exactly and are what BLAS and SIMD are fast at. One bit is spare for rounding.
+_CARRIERS = ((2**23, np.float32), (2**52, np.float64), (2**62, np.int64))
+_python_int = np.frompyfunc(int, 1, 1)
+
+
+def carrier(bound: int) -> Any:
+    """The fastest type that holds every integer up to `bound` in magnitude."""
+    return next((dtype for limit, dtype in _CARRIERS if bound <= limit), object)
+
+
+def _converted(raw: Any, dtype: Any) -> np.ndarray:
+    raw = np.asarray(raw)
+    if dtype is object and raw.dtype.kind == "f":
+        raw = _python_int(raw)
+    return np.asarray(raw, dtype=dtype)
+
+
+def _powers_of_two(exponents: Point, dtype: Any) -> np.ndarray:
+    return np.asarray(2 ** np.asarray(exponents, dtype=object), dtype=dtype)
+
+
+def _largest(points: Point) -> int:
+    return points if isinstance(points, int) else int(np.max(points, initial=-(2**30)))
+
+
+@dataclass(frozen=True, eq=False)
+class Exact:
+    """The values `raw / 2**point`, where no raw integer exceeds `bound` in magnitude.
+
+    Each operation works out the bound of its result first and picks a type that holds it, so none can overflow.
+    """
+
+    raw: np.ndarray
+    point: Point
+    bound: int
+
+    @classmethod
+    def of(cls, raw: Any, point: Point = 0) -> "Exact":
+        """From integers, with the bound measured."""
+        raw = np.asarray(raw, dtype=object) if isinstance(raw, int) else np.asarray(raw)
+        bound = max(int(raw.max(initial=0)), -int(raw.min(initial=0)))
+        return cls(_converted(raw, carrier(bound)), point, bound)
+
+    @classmethod
+    def of_floats(cls, values: np.ndarray) -> "Exact":
+        """Finite floats, unrounded: each is an integer over a power of two."""
+        ratios = [value.as_integer_ratio() for value in values.ravel().tolist()]
+        common = max((denominator for _, denominator in ratios), default=1)
+        raw = np.array([numerator * (common // denominator) for numerator, denominator in ratios], dtype=object)
+        return cls.of(raw.reshape(values.shape), common.bit_length() - 1)
+
+    @classmethod
+    def rounded(cls, values: np.ndarray, point: Point, rounding: str) -> "Exact":
+        """Finite floats rounded at `point`, with no limit on width."""
+        rounding = when_converting(rounding)
+        with np.errstate(over="ignore"):
+            scaled = values * np.ldexp(1.0, point)
+        if np.isfinite(scaled).all():
+            return cls.of(ROUND_FLOATS[rounding](_nonzero_kept(scaled, values, point)), point)
+        return cls.of_floats(values).at_point(point, rounding)
+
+    @classmethod
+    def saturated(cls, values: np.ndarray, format: Format, rounding: str, point: Point = None) -> "Exact":
+        """Floats rounded and saturated to `format`, or to its width at a point per channel."""
+        point = format.point if point is None else point
+        with np.errstate(over="ignore"):
+            scaled = _nonzero_kept(values * np.ldexp(1.0, point), values, point)
+        raw = ROUND_FLOATS[when_converting(rounding)](np.clip(scaled, format.raw_min, format.raw_max))
+        return cls(np.asarray(raw), point, max(format.raw_max, -format.raw_min))
+
+    def held(self, bound: int = 0) -> np.ndarray:
+        """The raw integers in a type that also holds `bound`."""
+        return _converted(self.raw, carrier(max(bound, self.bound)))
+
+    def to_float(self) -> np.ndarray:
+        """The values in float64, which rounds those of more than 53 bits."""
+        if self.bound.bit_length() > 1000:
+            return self.at_point(self.point - (self.bound.bit_length() - 1000)).to_float()
+        return np.asarray(self.raw, dtype=np.float64) * np.ldexp(1.0, -self.point)
+
+    def moved(self, move: Callable[[np.ndarray], Any]) -> "Exact":
+        """After `move`, which only rearranges or selects values."""
+        return Exact(np.asarray(move(self.raw), dtype=self.raw.dtype), self.point, self.bound)
+
+    def scaled(self, exponent: int) -> "Exact":
+        """Times `2**exponent`: the same integers with the point moved."""
+        return Exact(self.raw, self.point - exponent, self.bound)
+
+    def constant(self, raw: int, point: int = 0) -> "Exact":
+        """A number to compute with beside this one."""
+        return Exact.of(raw, point)
+
+    def at_point(self, point: Point, rounding: str = "floor") -> "Exact":
+        """Shifted to `point`, rounding once if bits are lost."""
+        left, right = _largest(point - self.point), _largest(self.point - point)
+        if left <= 0 and right <= 0:
+            return Exact(self.raw, point, self.bound)
+        widest = self.bound << max(left, 0)
+        bound = widest if left >= 0 else (self.bound >> -left) + 1
+        if self.bound == 0:
+            return Exact(self.raw + np.zeros(np.shape(point), self.raw.dtype), point, 0)
+        # Any shift past the top bit gives what this one does.
+        shift = np.minimum(self.point - point, self.bound.bit_length() + 1)
+        dtype = carrier(widest)
+        if dtype in (np.float32, np.float64):
+            scaled = self.held(widest) * np.ldexp(1.0, -shift).astype(dtype)
+            return Exact(np.asarray(_round_scaled(scaled, rounding) if right > 0 else scaled), point, bound)
+        raw = np.atleast_1d(self.held(4 * widest))
+        raw = raw * _powers_of_two(np.maximum(-shift, 0), raw.dtype)
+        raw = divide(raw, np.atleast_1d(_powers_of_two(np.maximum(shift, 0), raw.dtype)), rounding)
+        return Exact(raw.reshape(np.broadcast_shapes(self.raw.shape, np.shape(shift))), point, bound)
+
+    def _combined(self, other: "Exact", operation: Callable[..., Any], bound: Callable[[int, int], int]) -> "Exact":
+        same_point = isinstance(self.point, int) and isinstance(other.point, int)
+        point = max(self.point, other.point) if same_point else np.maximum(self.point, other.point)
+        left, right = self.at_point(point), other.at_point(point)
+        limit = bound(left.bound, right.bound)
+        return Exact(np.asarray(operation(left.held(limit), right.held(limit)), carrier(limit)), point, limit)
+
+    def __add__(self, other: "Exact") -> "Exact":
+        return self._combined(other, np.add, int.__add__)
+
+    def __sub__(self, other: "Exact") -> "Exact":
+        return self._combined(other, np.subtract, int.__add__)
+
+    def __neg__(self) -> "Exact":
+        return Exact(np.asarray(-self.held(), carrier(self.bound)), self.point, self.bound)
+
+    def __mul__(self, other: "Exact") -> "Exact":
+        bound = max(self.bound, 1) * max(other.bound, 1)
+        return Exact(np.asarray(self.held(bound) * other.held(bound), carrier(bound)), self.point + other.point, bound)
+
+    def maximum(self, other: "Exact") -> "Exact":
+        """The larger of each pair."""
+        return self._combined(other, np.maximum, max)
+
+    def minimum(self, other: "Exact") -> "Exact":
+        """The smaller of each pair."""
+        return self._combined(other, np.minimum, max)
+
+    def if_negative(self, then: "Exact", otherwise: "Exact") -> "Exact":
+        """`then` where this is below zero, else `otherwise`."""
+        return then._combined(otherwise, lambda first, second: np.where(self.raw < 0, first, second), max)
+
+    def clipped(self, low: int, high: int) -> "Exact":
+        """With the raw integers kept from `low` to `high`."""
+        bound = max(abs(min(max(end, low), high)) for end in (-self.bound, self.bound))
+        if low <= -self.bound and self.bound <= high:
+            return self
+        reach = max(bound, self.bound)
+        raw = self.held(reach)
+        ends = (np.asarray(min(max(end, -reach), reach), raw.dtype) for end in (low, high))
+        return Exact(np.asarray(np.clip(raw, *ends), raw.dtype), self.point, bound)
+
+    def wrapped(self, bits: int, signed: bool = True) -> "Exact":
+        """With only the low `bits` bits kept."""
+        half = 1 << (bits - 1) if signed else 0
+        if self.bound < half:
+            return self
+        raw = _converted(self.raw, np.int64 if self.bound <= 2**62 else object)
+        raw = np.asarray(((raw + half) & ((1 << bits) - 1)) - half, dtype=np.int64)
+        return Exact(raw, self.point, half or (1 << bits) - 1)
+
+    def fitted(self, format: Format, overflow: str) -> "Exact":
+        """Already at the format's point, brought into its range."""
+        if overflow == "wrap":
+            return self.wrapped(format.bits, format.signed)
+        return self.clipped(format.raw_min, format.raw_max)
+
+    def cast(self, format: Format, rounding: str, overflow: str) -> "Exact":
+        """Rounded once to `format`, then brought into its range."""
+        return self.at_point(format.point, rounding).fitted(format, overflow)
+
+    def sum(self, axes: Sequence[int], keepdims: bool = False) -> "Exact":
+        """The sum over `axes`, along which the point does not vary."""
+        bound = self.bound * max(math.prod(self.raw.shape[axis] for axis in axes), 1)
+        total = self.held(bound).sum(axis=tuple(axes), keepdims=keepdims)
+        return Exact(np.asarray(total, carrier(bound)), self.point, bound)
+
+    def divided(self, divisor: "Exact", point: int, rounding: str) -> "Exact":
+        """The quotient by positive values, rounded once at `point`."""
+        dividend = self.at_point(max(self.point, point + divisor.point))
+        divisor = divisor.at_point(dividend.point - point)
+        dtype = np.int64 if dividend.bound + divisor.bound <= 2**62 else object
+        raw = divide(*(np.atleast_1d(_converted(each.raw, dtype)) for each in (dividend, divisor)), rounding)
+        return Exact.of(raw.reshape(np.broadcast_shapes(self.raw.shape, divisor.raw.shape)), point)
+
+    def look_up(self, entries: np.ndarray, point: int, name: str = "") -> "Exact":
+        """The raw integers in `entries`, standing at `point`, that these whole numbers index."""
+        return Exact.of(entries, point).moved(lambda table: table[self.raw.astype(np.intp)])
+
+    def root(self) -> "Exact":
+        """The square root, rounded down at half of this even point."""
+        return Exact.of(np.frompyfunc(math.isqrt, 1, 1)(_converted(self.raw, object)), self.point // 2)
+
+
+def _round_scaled(scaled: np.ndarray, rounding: str) -> np.ndarray:
+    # The carrier's spare bit makes the quick form of `nearest` exact here.
+    return np.floor(scaled + 0.5) if rounding == "nearest" else ROUND_FLOATS[when_shifting(rounding)](scaled)
+
+
+def _nonzero_kept(scaled: np.ndarray, values: np.ndarray, point: Point) -> np.ndarray:
+    # Scaling down may underflow to zero, but floor and ceil still need the sign.
+    return np.where(scaled == 0, np.sign(values) / 4, scaled) if _largest(-point) > 0 else scaled

@@ -1,0 +1,126 @@
+"""What a raw integer stands for: its width, its sign and where its point is."""
+
+import math
+import re
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from fxplab.errors import FxpError
+
+MIN_BITS, MAX_BITS = 2, 32
+MAX_POINT = 256  # a product of three such scales still fits in a float64
+MAX_LANES = 64
+_FIRST_TYPE_CODE = 129  # TVM keeps lower codes for its own types
+_PATTERN = re.compile(r"(u?)fxp(\d{1,9})_(-?\d{1,9})(?:x(\d{1,9}))?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Format:
+    """A fixed-point format: an integer of `bits` bits, `raw`, that stands for `raw / 2**point`."""
+
+    bits: int
+    point: int
+    lanes: int = 1
+    signed: bool = True
+
+    def __post_init__(self) -> None:
+        limits = {"bits": (MIN_BITS, MAX_BITS), "point": (-MAX_POINT, MAX_POINT), "lanes": (1, MAX_LANES)}
+        for field, (low, high) in limits.items():
+            value = getattr(self, field)
+            if not isinstance(value, Integral) or not low <= int(value) <= high:
+                raise FxpError(f"A format's {field} must be a whole number from {low} to {high}, not {value!r}.")
+            object.__setattr__(self, field, int(value))
+        object.__setattr__(self, "signed", bool(self.signed))
+
+    @classmethod
+    def parse(cls, text: "str | Format") -> "Format":
+        """Read `fxp16_13`, `ufxp8_4`, `fxp8_-2` or `fxp16_13x2`, in either case. A Format passes through."""
+        if isinstance(text, Format):
+            return text
+        match = _PATTERN.fullmatch(text.strip().lower()) if isinstance(text, str) else None
+        if match is None:
+            raise FxpError(
+                f"{text!r:.60} is not a fixed-point format. Write fxp<bits>_<point>, such as 'fxp16_13'; "
+                "'ufxp8_4' is unsigned and 'fxp16_13x2' has two lanes."
+            )
+        unsigned, bits, point, lanes = match.groups()
+        try:
+            return cls(int(bits), int(point), int(lanes or 1), signed=not unsigned)
+        except FxpError as error:
+            raise FxpError(f"{text!r} is not a usable format. {error}") from None
+
+    def __str__(self) -> str:
+        lanes = f"x{self.lanes}" if self.lanes > 1 else ""
+        return f"{'' if self.signed else 'u'}fxp{self.bits}_{self.point}{lanes}"
+
+    def __repr__(self) -> str:
+        return f"Format.parse('{self}')"
+
+    @property
+    def raw_min(self) -> int:
+        """The smallest raw integer."""
+        return -(1 << (self.bits - 1)) if self.signed else 0
+
+    @property
+    def raw_max(self) -> int:
+        """The largest raw integer."""
+        return self.raw_min + (1 << self.bits) - 1
+
+    @property
+    def step(self) -> float:
+        """The distance between neighbouring values."""
+        return math.ldexp(1.0, -self.point)
+
+    @property
+    def min(self) -> float:
+        """The smallest value."""
+        return self.raw_min * self.step
+
+    @property
+    def max(self) -> float:
+        """The largest value."""
+        return self.raw_max * self.step
+
+    @property
+    def integer_bits(self) -> int:
+        """The bits to the left of the point, the sign among them."""
+        return self.bits - self.point
+
+    @property
+    def storage(self) -> np.dtype:
+        """The integer type of 8, 16 or 32 bits that holds a raw value in memory."""
+        size = next(size for size in (1, 2, 4) if self.bits <= 8 * size)
+        return np.dtype(f"<{'i' if self.signed else 'u'}{size}")
+
+    @property
+    def q_notations(self) -> dict[str, str]:
+        """This format as others write it. They differ on whether the sign is an integer bit."""
+        prefix, ap_type = ("Q", "ap_fixed") if self.signed else ("UQ", "ap_ufixed")
+        return {
+            "sign counted": f"{prefix}{self.integer_bits}.{self.point}",
+            "sign not counted": f"{prefix}{self.integer_bits - self.signed}.{self.point}",
+            "HLS": f"{ap_type}<{self.bits},{self.integer_bits}>",
+        }
+
+    def to_triple(self) -> tuple[int, int, int]:
+        """The proposal's (type code, bits, lanes). Each point has a signed and an unsigned code of its own."""
+        # Points count 0, -1, 1, -2, ..., so those from -31 to 31 fit in TVM's one-byte code.
+        rank = 2 * self.point if self.point >= 0 else -2 * self.point - 1
+        return _FIRST_TYPE_CODE + 2 * rank + (not self.signed), self.bits, self.lanes
+
+    @classmethod
+    def from_triple(cls, code: int, bits: int, lanes: int = 1) -> "Format":
+        """The format whose `to_triple` is (code, bits, lanes)."""
+        if not isinstance(code, Integral) or code < _FIRST_TYPE_CODE:
+            raise FxpError(f"{code!r} is not a fixed-point type code: those start at {_FIRST_TYPE_CODE}.")
+        rank, unsigned = divmod(int(code) - _FIRST_TYPE_CODE, 2)
+        return cls(bits, -(rank + 1) // 2 if rank % 2 else rank // 2, lanes, signed=not unsigned)
+
+    def _repr_html_(self) -> str:
+        notations = ", ".join(f"{text} ({kind})" for kind, text in self.q_notations.items())
+        return (
+            f"<code>{self}</code>: from {self.min:.10g} to {self.max:.10g} in steps of {self.step:.10g}<br>"
+            f"<small>{notations.replace('<', '&lt;').replace('>', '&gt;')}</small>"
+        )

@@ -1,0 +1,53 @@
+"""Every rounding mode, for floats and for quotients of integers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def when_converting(rounding: str) -> str:
+    """The mode that applies to a float on its way in: `truncate` is what a C cast does."""
+    return "toward_zero" if rounding == "truncate" else rounding
+
+
+def when_shifting(rounding: str) -> str:
+    """The mode that applies to the result of integer arithmetic: `truncate` is what a C shift does."""
+    return "floor" if rounding == "truncate" else rounding
+
+
+def _nearest(values: np.ndarray) -> np.ndarray:
+    # floor(x + 0.5) would round the float just below one half up to 1.
+    below = np.floor(values)
+    return below + (values - below >= 0.5)
+
+
+ROUND_FLOATS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "toward_zero": np.trunc,
+    "nearest": _nearest,
+    "nearest_even": np.rint,
+    "nearest_away": lambda values: np.copysign(_nearest(np.abs(values)), values),
+}
+
+# What to add to a dividend so that floor division by a positive divisor rounds as the mode asks.
+_OFFSETS: dict[str, Callable[[Any, Any], Any]] = {
+    "floor": lambda dividend, divisor: 0,
+    "ceil": lambda dividend, divisor: divisor - 1,
+    "toward_zero": lambda dividend, divisor: (dividend < 0) * (divisor - 1),
+    "nearest": lambda dividend, divisor: divisor // 2,
+    "nearest_even": lambda dividend, divisor: (divisor - 1 + dividend // divisor % 2) // 2,
+    "nearest_away": lambda dividend, divisor: (divisor - (dividend < 0)) // 2,
+}
+
+
+def divide(dividend: Any, divisor: Any, rounding: str) -> Any:
+    """The rounded quotient of integers, or of arrays of them. The divisor is positive."""
+    return (dividend + _OFFSETS[when_shifting(rounding)](dividend, divisor)) // divisor
+
+
+def round_number(value: float, point: int, rounding: str) -> int:
+    """The raw integer, of any size, that an exact result `value` rounds to."""
+    numerator, denominator = float(value).as_integer_ratio()
+    return int(divide(numerator << max(point, 0), denominator << max(-point, 0), rounding))

@@ -1,0 +1,7 @@
+"""The float network: typed operators, their shapes, and the passes that run at import."""
+
+from fxplab.graph.builder import GraphBuilder
+from fxplab.graph.graph import RELU, Activation, Graph, Node, Shape
+from fxplab.graph.window import Window
+
+__all__ = ["RELU", "Activation", "Graph", "GraphBuilder", "Node", "Shape", "Window"]
