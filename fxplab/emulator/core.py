@@ -21,7 +21,7 @@ from fxplab.riscv.targets import Target
 # Between slices Python can be interrupted, and hot code is translated. A slice takes a few hundredths of a second.
 SLICE = 2**23
 BARE_MEMORY = range(0x8000_0000, 0x8001_0000)
-_RETURN_ADDRESS = 1
+RETURN_ADDRESS = 1
 _PAUSES = (Stop.BREAKPOINT, Stop.WATCH, Stop.SATURATION)
 _FRESH_CELLS = [-1 if cell == Cell.LOWEST_SP else 0 for cell in range(Cell.SLOTS)]
 
@@ -82,7 +82,7 @@ class Core:
         self.state[: Cell.SLOTS] = _FRESH_CELLS
         self.state[Cell.PC] = self.executable.entry if self.executable else self.addresses.start
         if self._exit_address is not None:
-            self.state[_RETURN_ADDRESS], self.state[STACK_POINTER] = self._exit_address, self._stack_top
+            self.state[RETURN_ADDRESS], self.state[STACK_POINTER] = self._exit_address, self._stack_top
         self.csrs.plain.clear()
         self.memory[self._tohost : self._tohost + TOHOST_SIZE] = 0
         self.instructions = 0

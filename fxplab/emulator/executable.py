@@ -173,7 +173,7 @@ def _find_code(file: ELFFile, memory: range) -> range:
         if segment["p_flags"] & P_FLAGS.PF_X
     ]
     if not parts:
-        raise FxpError(f"The ELF file has no code. {_REBUILD}")
+        raise FxpError("The program has no instructions. Give it at least one, in the section .text.")
     start, stop = min(start for start, _ in parts), max(start + size for start, size in parts)
     if start % 4 or start < memory.start or stop > memory.stop:
         raise FxpError(f"The ELF file is damaged: its code, at {start:#x}, is misaligned or not loaded. {_REBUILD}")
@@ -197,7 +197,8 @@ def _read_symbols(file: ELFFile, code: range) -> tuple[Mapping[str, int], tuple[
     starts = sorted({address for address, _, _ in labels} | {code.stop})
     functions: list[Function] = []
     # Of two names for one place, the sized one wins, and then the global one, which comes later in the table.
-    for address, size, name in sorted(labels[::-1], key=lambda label: (label[0], -label[1])):
+    labels.reverse()
+    for address, size, name in sorted(labels, key=lambda label: (label[0], -label[1])):
         if not functions or address >= functions[-1].address + functions[-1].size:
             functions.append(Function(name, address, size or starts[bisect.bisect_right(starts, address)] - address))
     return addresses, tuple(functions)

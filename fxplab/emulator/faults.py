@@ -1,6 +1,6 @@
 """What to tell the user when a program cannot go on."""
 
-from fxplab.emulator.engine.operands import access_bytes
+from fxplab.emulator.engine.cells import access_bytes
 from fxplab.emulator.executable import Executable
 from fxplab.errors import FxpError
 from fxplab.riscv.instruction import Kind

@@ -1,7 +1,7 @@
 """The emulated RISC-V machine that users hold."""
 
 import threading
-from typing import SupportsIndex
+from typing import Any
 
 import numpy as np
 
@@ -86,12 +86,9 @@ class Machine:
 
     def step(self, count: int = 1) -> None:
         """Execute `count` instructions of the program, or all that are left if they are fewer."""
-        if not isinstance(count, SupportsIndex) or count < 0:
-            raise FxpError(f"Cannot execute {count!r} instructions. Give a whole number that is not negative.")
         with self._lock:
-            if self._core.executable is None:
-                raise FxpError("The machine has no program. Load one first, or use execute() for one instruction.")
-            self._core.advance(int(count))
+            _program_of(self)
+            self._core.advance(as_count(count))
 
     def run(self, limit: int = DEFAULT_LIMIT) -> int:
         """Run until the program stores `(code << 1) | 1` to `tohost`, as on Spike, and give that code.
@@ -136,3 +133,36 @@ class Machine:
                 f"{size!r} bytes at {start:#x} are not in memory: {memory.start:#x} to {memory.stop - 1:#x}."
             )
         return self._core.memory[start - memory.start :][:size]
+
+
+def as_count(count: Any) -> int:
+    """A user's number of instructions."""
+    is_whole = isinstance(count, int | np.integer) or (isinstance(count, float) and count.is_integer())
+    if not is_whole or int(count) < 0:
+        raise FxpError(f"{count!r} is not a number of instructions. Give a whole number that is not negative.")
+    return int(count)
+
+
+def interpreted_copy(machine: Machine) -> tuple[Machine, Core, Executable]:
+    """A machine in the same state that only interprets, with its core and program, for the profiler and debugger."""
+    if not isinstance(machine, Machine):
+        raise FxpError(f"Expected a Machine with a program loaded, got {type(machine).__name__}.")
+    with machine._lock:
+        executable, copy = _program_of(machine), Machine(machine.target, "interpreter")
+        copy.load(executable)
+        copy._core.restore(machine._core.snapshot())
+    return copy, copy._core, executable
+
+
+def after_executing(machine: Machine, word: int) -> Machine:
+    """A machine with the registers that this one would have after an instruction which does not use memory."""
+    spare = Machine(machine.target)
+    spare._core.state[: Cell.SLOTS] = machine._core.state[: Cell.SLOTS]
+    spare.execute(word)
+    return spare
+
+
+def _program_of(machine: Machine) -> Executable:
+    if machine._core.executable is None:
+        raise FxpError("The machine has no program. Load one first, or use execute() for one instruction.")
+    return machine._core.executable

@@ -30,7 +30,10 @@ class TensorView:
 
     def address_of(self, index: Sequence[int]) -> int:
         """The address of one element."""
-        if len(index) != len(self.shape) or not all(0 <= at < size for at, size in zip(index, self.shape, strict=True)):
+        inside = [
+            isinstance(at, int | np.integer) and 0 <= at < size for at, size in zip(index, self.shape, strict=False)
+        ]
+        if len(index) != len(self.shape) or not all(inside):
             raise FxpError(f"{self.name} has no element {tuple(index)}. Its shape is {self.shape}.")
         return self.address + sum(int(at) * stride for at, stride in zip(index, self.strides, strict=True))
 

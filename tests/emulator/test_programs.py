@@ -78,7 +78,11 @@ class RandomProgram:
         sort = self.rng.randrange(8)
         if sort < 3:
             left, right = self.rng.choices(range(FREE), k=2)
-            return [f"{self.rng.choice(self.rows[Kind.BRANCH]).mnemonic} x{left}, x{right}, 1f", *self.straight(5), "1:"]
+            return [
+                f"{self.rng.choice(self.rows[Kind.BRANCH]).mnemonic} x{left}, x{right}, 1f",
+                *self.straight(5),
+                "1:",
+            ]
         if sort == 3:
             start, end = f"li {INNER_ROUNDS}, {self.rng.randint(1, 5)}", f"addi {INNER_ROUNDS}, {INNER_ROUNDS}, -1"
             return [start, "1:", *self.straight(12), end, f"bnez {INNER_ROUNDS}, 1b"]

@@ -8,8 +8,8 @@ the segment's start and stop at the very instruction that is at fault.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from fxplab.emulator.engine.cells import access_bytes, destination_cell, source_cell
 from fxplab.emulator.engine.floats import NEAREST_AWAY
-from fxplab.emulator.engine.operands import access_bytes, destination_cell, source_cell
 from fxplab.riscv.instruction import Instruction, Kind
 from fxplab.riscv.syntax import DYNAMIC_ROUNDING, jump_target
 from fxplab.riscv.table import decode

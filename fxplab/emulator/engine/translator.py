@@ -7,11 +7,11 @@ that it carries round in the host's registers until it ends.
 from dataclasses import dataclass
 from functools import lru_cache
 
+from fxplab.emulator.engine.cells import access_bytes, register_bits
 from fxplab.emulator.engine.floats import NEAREST_EVEN
 from fxplab.emulator.engine.handler import Handler
 from fxplab.emulator.engine.layout import Cell
 from fxplab.emulator.engine.lowering import Lowering, Source
-from fxplab.emulator.engine.operands import access_bytes, register_bits
 from fxplab.emulator.engine.traces import AT_ENTRY, Operation, Segment, Window, split
 from fxplab.riscv.instruction import Instruction, Kind
 from fxplab.riscv.lanes import Lanes

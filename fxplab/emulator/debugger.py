@@ -1,0 +1,241 @@
+"""Stepping through a program, forward and back."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from fxplab.emulator import faults
+from fxplab.emulator.core import Snapshot
+from fxplab.emulator.disassembly import Line, disassemble
+from fxplab.emulator.engine.layout import Stop
+from fxplab.emulator.machine import Machine, as_count, interpreted_copy
+from fxplab.emulator.operands import Lane, Operand, preview, split_lanes
+from fxplab.emulator.tensors import TensorView
+from fxplab.emulator.walk import Calls, Walk
+from fxplab.errors import FxpError
+from fxplab.riscv.instruction import Kind, LaneType
+from fxplab.riscv.syntax import F_NAMES, X_NAMES, register_number
+from fxplab.riscv.table import decode
+
+MOST_POINT = 256
+_CHECKPOINT_LEAD = 200_000  # a checkpoint is kept this far behind, so that further steps back replay little
+_SEARCH_BACK = 2000
+_LIMIT = 2 * 10**9
+
+
+@dataclass(frozen=True)
+class _Checkpoint:
+    snapshot: Snapshot
+    calls: Calls
+
+
+class Debugger:
+    """Steps through a copy of a loaded machine, which is `machine`. It always stands before an instruction.
+
+    `layers` maps function symbols to the layers' names. `point` gives lanes their real values, and `points` does so
+    for single registers. Going back replays the program, so set registers and memory before making the debugger.
+    Each `run` method gives whether it found what it ran to, and `status` says where it stopped and why.
+    """
+
+    def __init__(
+        self,
+        machine: Machine,
+        layers: Mapping[str, str] | None = None,
+        tensors: Sequence[TensorView] = (),
+        point: int = 0,
+        limit: int = _LIMIT,
+    ) -> None:
+        self.machine, self._core, self.executable = interpreted_copy(machine)
+        self._walk = Walk(self._core, layers or {})
+        self.layers = tuple(dict.fromkeys(self._walk.entries.values()))
+        self.tensors = {tensor.name: tensor for tensor in tensors}
+        self.point, self.limit = check_point(point), as_count(limit)
+        self.points: dict[str, int] = {}
+        self.breakpoints: set[int] = set()
+        self.changed: frozenset[str] = frozenset()  # the registers that the last move changed
+        self.status = "At the start."
+        self._start = self._recent = self._checkpoint()
+        self._paused: tuple[int, Stop | None] = (-1, None)
+
+    @property
+    def finished(self) -> bool:
+        """Whether the program has ended."""
+        return self.machine.exit_code is not None
+
+    @property
+    def layer(self) -> str | None:
+        """The layer that is running."""
+        return self._walk.layer
+
+    @property
+    def line(self) -> Line | None:
+        """The instruction that runs next, if there is one."""
+        lines = [] if self.finished else disassemble(self.executable, [self.machine.pc])
+        return lines[0] if lines else None
+
+    @property
+    def operands(self) -> list[Operand]:
+        """That instruction's sources as lanes, and then the result that it will give."""
+        line = self.line
+        row = decode(self.machine.target, line.word) if line else None
+        return preview(self.machine, row, line.word, self.point, self.points) if line and row else []
+
+    def lanes(self, register: str, bits: int, signed: bool = True) -> tuple[Lane, ...]:
+        """Any integer register as lanes of this width, the least significant first."""
+        xlen = self.machine.target.xlen
+        if bits not in (8, 16, 32, xlen):
+            raise FxpError(f"A register cannot be split into lanes of {bits!r} bits. Use 8, 16, 32 or its own width.")
+        point = self.points.get(X_NAMES[register_number(register)], self.point)
+        return split_lanes(self.machine.x[register], LaneType(bits, xlen // bits, signed), point)
+
+    def view(self, name: str) -> TensorView:
+        """Where a tensor is."""
+        if name not in self.tensors:
+            raise FxpError(
+                f"There is no tensor {name!r}. Choose one of: {', '.join(self.tensors) or 'none were given'}."
+            )
+        return self.tensors[name]
+
+    def tensor(self, name: str) -> np.ndarray:
+        """What a tensor's memory holds now, raw. Other tensors may use that memory before and after it."""
+        return self.view(name).read(self.machine)
+
+    def step(self, count: int = 1) -> None:
+        """Execute some instructions."""
+        with self._moving():
+            self._walk.advance(as_count(count))
+
+    def back(self, count: int = 1) -> None:
+        """Undo some instructions."""
+        with self._moving():
+            self._go_back_to(self.machine.instructions - as_count(count))
+
+    def restart(self) -> None:
+        """Undo everything."""
+        self.back(self.machine.instructions)
+        self.changed = frozenset()
+
+    def run(self) -> bool:
+        """Run to one of `breakpoints`, or else to the end."""
+        with self._moving():
+            return self._run("At a breakpoint.", breakpoints=self.breakpoints)
+
+    def run_to(self, place: int | str) -> bool:
+        """Run until the instruction at an address or a symbol is next."""
+        address = self.executable.address_of(place)
+        if address not in self.executable.code:
+            raise FxpError(f"There is no instruction at {address:#x}. Choose an address from the disassembly.")
+        with self._moving():
+            return self._run(f"At {address:#x}.", breakpoints=[address])
+
+    def run_to_layer(self, layer: str | None = None) -> bool:
+        """Go to the start of a layer, even if it has passed. Without one, run to the next."""
+        if layer is not None and layer not in self.layers:
+            raise FxpError(
+                f"There is no layer {layer!r}. Choose one of: {', '.join(self.layers) or 'none were given'}."
+            )
+        entries = [address for address, name in self._walk.entries.items() if layer in (None, name)]
+        with self._moving():
+            if layer is not None:
+                self._go_back_to(0)
+            found = (layer is not None and self.machine.pc in entries) or self._run("", breakpoints=entries)
+            if found:
+                self.status = f"At the start of {self.layer}."
+            return found
+
+    def run_to_saturation(self) -> bool:
+        """Run until an instruction that saturates is next."""
+        with self._moving():
+            return self._run("This instruction saturates.", saturation=True)
+
+    def run_to_store(self, address: int, layer: str | None = None) -> bool:
+        """Run until an instruction that stores to the byte at `address` is next: from here, or from `layer`'s start."""
+        address = self.executable.address_of(address)
+        if address not in self.executable.memory:
+            raise FxpError(f"{address:#x} is not in the program's memory. Use TensorView.address_of for an element.")
+        if layer is not None and not self.run_to_layer(layer):
+            return False
+        with self._moving():
+            return self._run(f"This instruction stores to {address:#x}.", watch=range(address, address + 1))
+
+    def back_to_source(self, register: str | None = None) -> bool:
+        """Go back to the instruction that last wrote a register: by default, the one that is about to be stored."""
+        line = self.line
+        row = decode(self.machine.target, line.word) if line else None
+        if register is None and not (line and row and row.kind is Kind.STORE):
+            raise FxpError("The next instruction is not a store. Name the register to trace back.")
+        name = register or self.operands[-1].register
+        name = name if name in F_NAMES else X_NAMES[register_number(name)]
+        with self._moving():
+            now, found = self.machine.instructions, None
+            self._go_back_to(now - _SEARCH_BACK)
+            while self.machine.instructions < now:
+                if name in self._written_next():
+                    found = self.machine.instructions
+                self._walk.advance(1)
+            if found is None:
+                self.status = f"None of the last {_SEARCH_BACK:,} instructions wrote {name}."
+                return False
+            self._go_back_to(found)
+            self.status = f"This instruction gives {name} its value."
+            return True
+
+    def _written_next(self) -> Sequence[str]:
+        word = self._core.word_at(self.machine.pc) or 0
+        row = decode(self.machine.target, word)
+        if row is None or "rd" not in row.types:
+            return ()
+        number, names = row.fields["rd"].extract(word), F_NAMES if row.types["rd"].is_float else X_NAMES
+        return names[number : number + 1 + row.is_pair("rd")] if names[number] != "zero" else ()
+
+    def _registers(self) -> dict[str, int]:
+        names = (*X_NAMES, *F_NAMES, "vxsat")
+        return dict(zip(names, (*self.machine.x, *self.machine.f, self.machine.vxsat), strict=True))
+
+    @contextmanager
+    def _moving(self) -> Iterator[None]:
+        before, self.status = self._registers(), ""
+        try:
+            yield
+        finally:
+            self.changed = frozenset(name for name, value in self._registers().items() if value != before[name])
+            if self.finished:
+                code = self.machine.exit_code
+                self.status = f"The program has ended{f' with code {code}' if code else ''}."
+            elif not self.status and self.machine.instructions == self._start.snapshot.instructions:
+                self.status = "At the start."
+
+    def _run(
+        self, status: str, breakpoints: Collection[int] = (), watch: range | None = None, saturation: bool = False
+    ) -> bool:
+        wanted = Stop.WATCH if watch else Stop.SATURATION if saturation else Stop.BREAKPOINT
+        if wanted is not Stop.BREAKPOINT and self._paused == (self.machine.instructions, wanted):
+            self._walk.advance(1)  # this one has been found already
+        reason = self._walk.advance(self.limit, breakpoints, watch, saturation)
+        if reason is None and not self.finished:
+            raise faults.endless(self.machine.instructions, self._core.place)
+        self._paused, self.status = (self.machine.instructions, reason), status
+        return reason is not None
+
+    def _checkpoint(self) -> _Checkpoint:
+        return _Checkpoint(self._core.snapshot(), self._walk.calls)
+
+    def _go_back_to(self, instructions: int) -> None:
+        checkpoint = self._recent if self._recent.snapshot.instructions <= instructions else self._start
+        self._core.restore(checkpoint.snapshot)
+        self._walk.calls, self._paused = checkpoint.calls, (-1, None)
+        if instructions - self.machine.instructions > 2 * _CHECKPOINT_LEAD:
+            self._walk.advance(instructions - self.machine.instructions - _CHECKPOINT_LEAD)
+            self._recent = self._checkpoint()
+        self._walk.advance(instructions - self.machine.instructions)
+
+
+def check_point(point: object) -> int:
+    """A point position that real values can be shown at."""
+    if not isinstance(point, int | np.integer) or abs(int(point)) > MOST_POINT:
+        raise FxpError(
+            f"The point position cannot be {point!r}. Use a whole number from {-MOST_POINT} to {MOST_POINT}."
+        )
+    return int(point)

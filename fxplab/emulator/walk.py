@@ -1,0 +1,58 @@
+"""Running a program while knowing which layer it is in."""
+
+from collections.abc import Callable, Collection, Mapping
+
+from fxplab.emulator.core import RETURN_ADDRESS, Core
+from fxplab.emulator.engine.layout import Stop
+
+Calls = tuple[tuple[str, int], ...]  # each layer that has been entered and not left, with where it will return to
+
+
+class Walk:
+    """A layer lasts from the call of its function until the return, so the helpers that it calls belong to it.
+
+    `layers` maps function symbols to names. `on_leaving` hears of each layer, or None, just before that changes.
+    """
+
+    def __init__(
+        self, core: Core, layers: Mapping[str, str], on_leaving: Callable[[str | None], None] | None = None
+    ) -> None:
+        assert core.executable is not None
+        self.core = core
+        self.entries = {core.executable.address_of(symbol): name for symbol, name in layers.items()}
+        self.calls: Calls = ()
+        self._on_leaving = on_leaving
+        self._look()
+
+    @property
+    def layer(self) -> str | None:
+        """The layer that the next instruction belongs to."""
+        return self.calls[-1][0] if self.calls else None
+
+    def advance(
+        self, count: int, breakpoints: Collection[int] = (), watch: range | None = None, saturation: bool = False
+    ) -> Stop | None:
+        """As `Core.advance` with these pauses, except that a breakpoint at the present instruction is passed."""
+        core, goal = self.core, self.core.instructions + count
+        is_on_stop = True
+        while core.instructions < goal and core.exit_code is None:
+            if not is_on_stop and core.pc in breakpoints:
+                return Stop.BREAKPOINT
+            stops = () if is_on_stop else {*breakpoints, *self.entries, *(address for _, address in self.calls)}
+            with core.pausing(stops, watch, saturation):
+                reason = core.advance(1 if is_on_stop else goal - core.instructions)
+            self._look()
+            if reason in (Stop.WATCH, Stop.SATURATION) or (reason is Stop.BREAKPOINT and core.pc in breakpoints):
+                return reason
+            is_on_stop = reason is Stop.BREAKPOINT
+        return None
+
+    def _look(self) -> None:
+        calls, pc = self.calls, self.core.pc
+        while calls and calls[-1][1] == pc:
+            calls = calls[:-1]
+        if pc in self.entries and not (calls and calls[-1][0] == self.entries[pc]):
+            calls = (*calls, (self.entries[pc], self.core.state[RETURN_ADDRESS]))
+        if calls != self.calls and self._on_leaving:
+            self._on_leaving(self.layer)
+        self.calls = calls

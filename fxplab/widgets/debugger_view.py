@@ -1,0 +1,147 @@
+"""What the debugger widget shows, as plain data. Numbers go as text, since JavaScript has no 64-bit integers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fxplab.emulator import Debugger, disassemble
+from fxplab.emulator.operands import Lane, Operand
+from fxplab.riscv.syntax import F_NAMES, X_NAMES
+
+LINES_AROUND = 80
+MOST_ROWS = MOST_COLUMNS = 32
+
+View = dict[str, Any]
+
+
+@dataclass
+class Selection:
+    """What the user has chosen to look at. `element` indexes `tensor`."""
+
+    register: str | None = None
+    lane_bits: int = 16
+    tensor: str | None = None
+    element: tuple[int, ...] = ()
+
+
+def debugger_view(debugger: Debugger, selection: Selection) -> View:
+    """Everything on the screen."""
+    machine, line = debugger.machine, debugger.line
+    around = range(machine.pc - 4 * LINES_AROUND, machine.pc + 4 * LINES_AROUND, 4)
+    operands = debugger.operands
+    return {
+        "target": f"{machine.target}: {machine.target.description}",
+        "instructions": f"{machine.instructions:,}",
+        "status": debugger.status,
+        "finished": debugger.finished,
+        "canGoBack": machine.instructions > 0,
+        "vxsat": machine.vxsat if machine.target.draft else None,
+        "layer": debugger.layer,
+        "layers": list(debugger.layers),
+        "point": debugger.point,
+        "lines": [
+            {
+                "address": f"{shown.address:x}",
+                "text": shown.text,
+                "explanation": shown.explanation,
+                "function": shown.function,
+                "current": shown == line,
+                "breakpoint": shown.address in debugger.breakpoints,
+            }
+            for shown in disassemble(debugger.executable, around)
+        ],
+        "next": line and {"text": line.text, "explanation": line.explanation},
+        "operands": [_operand(operand) for operand in operands],
+        "registers": _registers(debugger),
+        "inspected": _inspected(debugger, selection),
+        "tensors": list(debugger.tensors),
+        "tensor": _tensor(debugger, selection),
+    }
+
+
+def real_text(real: float | None) -> str:
+    """A real value, short enough for a lane."""
+    return "" if real is None else f"{real:.6g}"
+
+
+def _lanes(lanes: tuple[Lane, ...]) -> list[View]:
+    return [
+        {
+            "bits": lane.bits,
+            "raw": str(lane.raw),
+            "real": real_text(lane.real),
+            "exact": None if lane.exact is None else str(lane.exact),
+        }
+        for lane in lanes
+    ]
+
+
+def _operand(operand: Operand) -> View:
+    return {
+        "role": operand.role,
+        "register": operand.register,
+        "type": str(operand.type),
+        "point": operand.point,
+        "editable": operand.role.startswith("rs") and operand.point is not None,
+        "lanes": _lanes(operand.lanes),
+    }
+
+
+def _registers(debugger: Debugger) -> list[View]:
+    machine = debugger.machine
+    values = {name: f"{value:0{machine.target.xlen // 4}x}" for name, value in zip(X_NAMES, machine.x, strict=True)}
+    if machine.target.hard_float:
+        floats = np.array(list(machine.f), np.uint32).view(np.float32).tolist()
+        values |= dict(zip(F_NAMES, map(real_text, floats), strict=True))
+    return [
+        {"name": name, "value": value, "changed": name in debugger.changed, "isFloat": name in F_NAMES}
+        for name, value in values.items()
+    ]
+
+
+def _inspected(debugger: Debugger, selection: Selection) -> View:
+    """The chosen register, or else one that has just changed."""
+    name = selection.register or next((name for name in X_NAMES if name in debugger.changed), "a0")
+    xlen = debugger.machine.target.xlen
+    bits = min(selection.lane_bits, xlen)
+    return {
+        "register": name,
+        "bits": bits,
+        "choices": [width for width in (8, 16, 32, 64) if width <= xlen],
+        "point": debugger.points.get(name, debugger.point),
+        "lanes": _lanes(debugger.lanes(name, bits)),
+    }
+
+
+def _tensor(debugger: Debugger, selection: Selection) -> View | None:
+    """The part of the last two axes around the chosen element."""
+    if selection.tensor is None:
+        return None
+    view = debugger.tensors[selection.tensor]
+    element = selection.element or (0,) * len(view.shape)
+    *outer, row, column = (0, 0, *element)
+    plane = debugger.tensor(view.name)[np.newaxis, np.newaxis][tuple(outer)]
+    first_row, first_column = row - row % MOST_ROWS, column - column % MOST_COLUMNS
+    raw = plane[first_row : first_row + MOST_ROWS, first_column : first_column + MOST_COLUMNS]
+    with np.errstate(invalid="ignore"):  # memory that has not been written yet may hold signalling NaNs
+        real = raw.astype(np.float64) * (view.format.step if view.format else 1.0)
+    magnitudes = np.nan_to_num(np.abs(real), posinf=0.0)
+    shades = magnitudes / (magnitudes.max(initial=0.0) or 1.0)
+    limits = (view.format.raw_min or None, view.format.raw_max) if view.format else ()
+    return {
+        "name": view.name,
+        "format": str(view.format or "float32"),
+        "shape": list(view.shape),
+        "element": list(element),
+        "address": f"{view.address_of(element):#x}",
+        "firstRow": first_row,
+        "firstColumn": first_column,
+        "cells": [
+            [
+                {"raw": str(one), "real": f"{value:.4g}", "shade": round(shade, 2), "atLimit": one in limits}
+                for one, value, shade in zip(*cells, strict=True)
+            ]
+            for cells in zip(raw.tolist(), real.tolist(), shades.tolist(), strict=True)
+        ],
+    }

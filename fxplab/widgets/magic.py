@@ -1,0 +1,213 @@
+"""The `%%riscv` cell magic: a few lines of assembly, run or stepped through."""
+
+import ast
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fxplab.emulator import Debugger, Executable, Machine, TensorView, assemble
+from fxplab.emulator.operands import split_lanes
+from fxplab.errors import FxpError
+from fxplab.fixed import FixedArray, Format, quantize
+from fxplab.riscv import Target
+from fxplab.riscv.instruction import LaneType
+from fxplab.riscv.syntax import F_NAMES, X_NAMES, register_number
+from fxplab.widgets.debugger_view import real_text
+
+USAGE = "%%riscv [TARGET] [--step] [--format FORMAT] [--out NAME] [REGISTER=VALUE ...]"
+LIMIT = 10**8
+_ARGUMENT = re.compile(r"(?:\[[^=]*\]|\S)+")
+_MOST_SHOWN = 16
+
+
+class CellError(FxpError):
+    """A mistake in the cell, which IPython shows without our own call stack."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"FxpError: {self}"]
+
+
+@dataclass
+class _Options:
+    target: Target = field(default_factory=lambda: Target.parse("rv32imp"))
+    step: bool = False
+    format: Format | None = None
+    out: str | None = None
+    values: dict[str, str] = field(default_factory=dict)
+
+
+def register(ipython: Any) -> None:
+    """Make `%%riscv` available in an IPython shell."""
+
+    def riscv(line: str, cell: str) -> Any:
+        try:
+            return run_cell(line, cell, ipython.user_ns)
+        except FxpError as error:
+            raise CellError(str(error)) from None
+
+    riscv.__doc__ = f"{USAGE}\n\n{run_cell.__doc__}"
+    ipython.register_magic_function(riscv, "cell", "riscv")
+
+
+def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Any:
+    """Run the cell's RISC-V assembly until it returns or reaches its last line, and print the registers that changed.
+
+    TARGET      rv32imp unless given.
+    --step      Open the debugger instead.
+    --format    The format, such as fxp16_13, of real numbers and lists among the values, and of the lanes shown.
+    --out       Keep the Machine in this variable.
+    a0=5        A raw integer. With --format, a0=0.5 is a real number.
+    a1=[1,-2]   Lanes, the least significant first.
+    a2=x        The value of the variable x: a number, a list, a NumPy array or a FixedArray.
+    a3=&x       The address of a copy of x in memory.
+    """
+    options = _parse(line)
+    machine, tensors, shown = _prepare(options, cell, namespace)
+    debugger = Debugger(machine, tensors=tensors, point=shown.point if shown else 0, limit=LIMIT)
+    if options.out:
+        namespace[options.out] = debugger.machine
+    if options.step:
+        from fxplab.widgets.debugger import DebuggerWidget
+
+        return DebuggerWidget(debugger, tensor=tensors[0].name if tensors else None)
+    debugger.run()
+    print(_summary(debugger, machine, shown))
+    return None
+
+
+def _parse(line: str) -> _Options:
+    options = _Options()
+    words = iter(_ARGUMENT.findall(re.sub(r"\s*=\s*", "=", line.partition("#")[0])))
+    for word in words:
+        name, equals, value = word.partition("=")
+        if word == "--step":
+            options.step = True
+        elif name == "--format":
+            options.format = Format.parse(value or next(words, ""))
+        elif name == "--out":
+            options.out = value or next(words, "")
+            if not options.out.isidentifier():
+                raise FxpError(f"--out needs the name of a variable, not {options.out!r}.")
+        elif equals and not name.startswith("-"):
+            options.values[name] = value.rstrip(",")
+        elif word.startswith("rv"):
+            options.target = Target.parse(word)
+        else:
+            raise FxpError(f"%%riscv does not know {word!r}. Write: {USAGE}")
+    return options
+
+
+def _prepare(
+    options: _Options, cell: str, namespace: Mapping[str, Any]
+) -> tuple[Machine, list[TensorView], Format | None]:
+    """A machine that is ready to run the cell, the arrays in its memory, and the format to show lanes in."""
+    values = {name: _look_up(name, text.removeprefix("&"), namespace) for name, text in options.values.items()}
+    shown = options.format or next((value.format for value in values.values() if isinstance(value, FixedArray)), None)
+    arrays = {
+        name: _elements(name, value, options.format, np.dtype(np.int32))
+        for name, value in values.items()
+        if options.values[name].startswith("&")
+    }
+    room = "".join(f"\n.bss\n.balign 8\n__{name}: .zero {raw.nbytes + 8}" for name, (raw, _) in arrays.items())
+    # The first line stands for the magic's own, so that line numbers are those of the editor.
+    executable = Executable(assemble(f"\n{cell}{room}", options.target), options.target)
+    machine, tensors = Machine(options.target), []
+    machine.load(executable)
+    for name, value in values.items():
+        if name in arrays:
+            raw, format = arrays[name]
+            if raw.size == 0:
+                raise FxpError(f"The array for {name} is empty. Give it at least one element.")
+            machine.x[name] = address = executable.symbols[f"__{name}"]
+            tensors.append(TensorView(f"{name}={options.values[name]}"[:40], address, raw.shape, raw.strides, format))
+            tensors[-1].write(machine, raw)
+        else:
+            _set_register(machine, name, value, options.format)
+    return machine, tensors, shown
+
+
+def _is_float_register(name: str) -> bool:
+    return name.startswith("f") and name != "fp"
+
+
+def _look_up(name: str, text: str, namespace: Mapping[str, Any]) -> Any:
+    register_number(name, _is_float_register(name))
+    if text.isidentifier():
+        if text not in namespace:
+            raise FxpError(f"{name}={text}: there is no variable {text!r}. Define it in an earlier cell.")
+        return namespace[text]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        raise FxpError(f"{name}={text} is not understood. Give a number, a list or a variable's name.") from None
+
+
+def _elements(name: str, value: Any, format: Format | None, plain: np.dtype) -> tuple[np.ndarray, Format | None]:
+    """A value's raw elements and their format. Integers that have no width of their own get that of `plain`."""
+    if isinstance(value, FixedArray):
+        return np.array(value.raw, value.format.storage, order="C", ndmin=1), value.format
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iu" and value.itemsize <= 4:
+        point = format.point if format and format.storage.itemsize == value.itemsize else 0
+        return np.array(value, order="C", ndmin=1), _whole_numbers(value.dtype, point)
+    if format:
+        return _elements(name, quantize(value, format, rounding="nearest"), format, plain)
+    if isinstance(value, np.ndarray) and value.dtype == np.float32:
+        return np.array(value, order="C", ndmin=1), None
+    numbers = np.array(value, object, ndmin=1)
+    bits = plain.itemsize * 8
+    if not all(isinstance(number, int | np.integer) for number in numbers.flat):
+        raise FxpError(f"{name} is given something other than integers. For real numbers, add --format fxp16_13.")
+    if not all(-(1 << bits - 1) <= number < 1 << bits for number in numbers.flat):
+        raise FxpError(f"The values of {name} do not fit in {bits} bits each. Give smaller values, or fewer lanes.")
+    return numbers.astype(np.int64).astype(plain, order="C"), _whole_numbers(plain, 0)
+
+
+def _whole_numbers(dtype: np.dtype, point: int) -> Format:
+    return Format.parse(f"{'u' if dtype.kind == 'u' else ''}fxp{dtype.itemsize * 8}_{point}")
+
+
+def _set_register(machine: Machine, name: str, value: Any, format: Format | None) -> None:
+    xlen = machine.target.xlen
+    if _is_float_register(name):
+        if not machine.target.hard_float:
+            raise FxpError(f"{machine.target} has no float register {name}. Choose rv32imf or rv64imf.")
+        if not isinstance(value, int | float | np.number):
+            raise FxpError(f"{name} is a float register, so it needs one number.")
+        with np.errstate(over="ignore"):
+            machine.f[name] = int(np.float32(value).view(np.uint32))
+    elif isinstance(value, int | np.integer):
+        machine.x[name] = int(value)
+    else:
+        count = np.array(value, object).size if isinstance(value, list | tuple) else getattr(value, "size", 1)
+        lane_bytes = next((size for size in (4, 2) if size * count <= xlen // 8), 1)
+        raw, _ = _elements(name, value, format, np.dtype(f"i{lane_bytes}"))
+        if raw.nbytes * 8 > xlen:
+            raise FxpError(
+                f"{raw.size} lanes of {raw.itemsize * 8} bits do not fit in {name}. Use fewer, or {name}=&..."
+            )
+        machine.x[name] = int.from_bytes(raw.tobytes(), "little", signed=raw.size == 1 and raw.dtype.kind == "i")
+
+
+def _summary(debugger: Debugger, before: Machine, shown: Format | None) -> str:
+    machine, xlen = debugger.machine, debugger.machine.target.xlen
+    saturated = ", and one or more saturated (vxsat = 1)" if machine.vxsat else ""
+    lines = [f"{machine.instructions:,} instruction{'s' * (machine.instructions != 1)} on {machine.target}{saturated}"]
+    for name in X_NAMES:
+        if name in debugger.changed:
+            lines.append(f"{name:>4} = 0x{machine.x[name]:0{xlen // 4}x}  {machine.x.signed(name)}")
+            if shown:
+                bits = shown.storage.itemsize * 8
+                lanes = split_lanes(machine.x[name], LaneType(bits, xlen // bits, shown.signed), shown.point)
+                reals = ", ".join(real_text(lane.real) for lane in lanes)
+                lines[-1] += f"  as {shown}: raw {[lane.raw for lane in lanes]}, real [{reals}]"
+    for name in F_NAMES:
+        if name in debugger.changed:
+            lines.append(f"{name:>4} = {np.uint32(machine.f[name]).view(np.float32)}")
+    for view in debugger.tensors.values():
+        raw = view.read(machine)
+        if raw.tobytes() != view.read(before).tobytes():
+            lines.append(f"{view.name} is now raw {np.array2string(raw, threshold=_MOST_SHOWN, separator=', ')}")
+    return "\n".join(lines)

@@ -1,0 +1,57 @@
+import sys
+
+import pytest
+
+from fxplab.errors import FxpError
+from fxplab.riscv import TARGETS, toolchain
+from fxplab.riscv.assembler import assemble
+
+TARGET = TARGETS["rv32imp"]
+
+
+def test_bad_source_gives_clangs_own_words():
+    with pytest.raises(FxpError, match="undeclared identifier 'nothing'"):
+        toolchain.compile_object("int f(void) { return nothing; }", "c", TARGET)
+    with pytest.raises(FxpError, match=r"ld\.lld failed"):
+        toolchain.link([b"not an object"], TARGET, "")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in compilers are shell scripts")
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [(None, "Cannot run clang"), ("kill -ABRT $$", "crashed"), ("exec sleep 30", "did not finish"), ("", "Cannot run")],
+)
+def test_a_broken_toolchain_is_an_error(script, message, tmp_path, monkeypatch):
+    stand_in = tmp_path / "zig"
+    if script is not None:
+        stand_in.write_text(f"#!/bin/sh\nulimit -c 0\n{script}\n")
+        stand_in.chmod(0o700)
+    monkeypatch.setattr(toolchain, "zig", lambda: stand_in)
+    monkeypatch.setattr(toolchain, "TIMEOUT_SECONDS", 1)
+    with pytest.raises(FxpError, match=message):
+        toolchain.compile_object("", "llvm", TARGET)
+
+
+def test_a_missing_toolchain_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ziglang", None)
+    with pytest.raises(FxpError, match="pip install ziglang"):
+        toolchain.compile_object("", "llvm", TARGET)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("addi a0, a1, 99999", r"\[-2048, 2047\]"),
+        ("frobnicate a0", "[Uu]nrecognized instruction"),
+        ("again: psadd.h a0, a1 # a comment", "takes 3 operands"),
+        ("nop; smaqa a0, a1, a2", r"rv32imp-0\.9"),
+        ("ld a0, 0(a1)", "rv64im"),
+        ("j nowhere", "no label 'nowhere'"),
+        ("la a0, nowhere", "no label 'nowhere'"),
+        ("bnez a0, 7f", "[Dd]irectional label"),
+    ],
+)
+def test_assembly_errors_point_at_their_line(line, message):
+    with pytest.raises(FxpError, match=f"^Line 3: .*{message}") as caught:
+        assemble(f"nop\n# psadd.h in a comment\n{line}\nnop", TARGET)
+    assert str(caught.value).endswith(line)
