@@ -58,6 +58,15 @@ class RandomProgram:
         row = self.rng.choice(self.computing)
         return [f".word {row.encode(**self.operands(row))} # {row.mnemonic}"]
 
+    def accumulate(self):
+        """The translator puts off the sums of dot products, so have several go to the same few registers."""
+        rows = self.rng.choices([row for row in self.rows[Kind.PACKED_MAC] if "rd" in row.sources], k=2)
+        lines = []
+        for row in self.rng.choices(rows, [4, 1], k=self.rng.randint(1, 4)):
+            rd = self.rng.randrange(0, 8, 2 if row.is_pair("rd") else 1)
+            lines.append(f".word {row.encode(**self.operands(row) | {'rd': rd})} # {row.mnemonic}")
+        return lines
+
     def access(self):
         row = self.rng.choice(self.rows[Kind.LOAD] + self.rows[Kind.STORE])
         size = row.types["rd" if row.kind is Kind.LOAD else "rs2"].bits // 8
@@ -71,7 +80,7 @@ class RandomProgram:
         return [*lines, f".word {row.encode(**operands)} # {row.mnemonic}"]
 
     def straight(self, most):
-        choices = [self.compute, self.compute, self.access]
+        choices = [self.compute, self.compute, self.access, *([self.accumulate] if self.target.draft else [])]
         return [line for _ in range(self.rng.randint(1, most)) for line in self.rng.choice(choices)()]
 
     def piece(self):

@@ -5,6 +5,7 @@ of it, and only steps such as a right shift or a comparison ask for the whole of
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from fxplab.emulator.engine import floats, host
 from fxplab.emulator.engine.handler import Handler, lanes_type
@@ -22,6 +23,21 @@ def whole_width(*values: Lanes) -> int:
 def is_signed(*values: Lanes) -> bool:
     """Whether that width must be read as signed."""
     return any(value.low < 0 for value in values)
+
+
+@dataclass(frozen=True)
+class PartialSums:
+    """A vector of `count` lanes, of which each `group` neighbours add up to one sum. Any lanes after those are junk."""
+
+    vector: str
+    count: int
+    bits: int
+    group: int
+
+    @property
+    def kind(self) -> str:
+        """The vector's LLVM type."""
+        return lanes_type(self.count, self.bits)
 
 
 class Lowering:
@@ -66,6 +82,36 @@ class Lowering:
         """One of LLVM's smin, smax, umin and umax."""
         kind, suffix = lanes_type(count, bits), f"i{bits}" if count == 1 else f"v{count}i{bits}"
         return self.code.value(f"call {kind} @llvm.{name}.{suffix}({kind} {left}, {kind} {right})")
+
+    def partial_sums(self, value: Lanes, bits: int) -> PartialSums:
+        """A `sums` step, short of adding across the lanes."""
+        code, [terms] = self.code, value.arguments
+        are_short = all(bits_for(min(factor.low, -1), factor.high) <= 16 for factor in terms.arguments)
+        if not (host.is_x86() and terms.operation == "mul" and are_short and bits >= 32):
+            return PartialSums(self.lower(terms, bits), terms.count, bits, value.detail)
+        # Networks spend most of their time here, and LLVM does not find x86's own dot product in so few lanes.
+        padding = [*range(terms.count), *[None] * (8 - terms.count)]
+        left, right = (self.shuffle([side], terms.count, 16, padding) for side in self.arguments(terms, 16))
+        pairs = code.value(f"call <4 x i32> @llvm.x86.sse2.pmadd.wd(<8 x i16> {left}, <8 x i16> {right})")
+        if bits == 32:
+            return PartialSums(pairs, 4, bits, value.detail // 2)
+        # A pair's sum can be 2**31, one too many for 32 bits. Its negative always fits.
+        count = max(2, terms.count // 2)
+        negated = self.shuffle([code.value(f"sub <4 x i32> zeroinitializer, {pairs}")], 4, 32, range(count))
+        wide = code.resize(negated, 32, bits, signed=True, count=count)
+        vector = code.value(f"sub {lanes_type(count, bits)} zeroinitializer, {wide}")
+        return PartialSums(vector, count, bits, value.detail // 2)
+
+    def finish_sums(self, sums: PartialSums, count: int) -> str:
+        """The first `count` sums."""
+        starts = range(0, count * sums.group, sums.group)
+        total, *others = (
+            self.shuffle([sums.vector], sums.count, sums.bits, [start + member for start in starts])
+            for member in range(sums.group)
+        )
+        for other in others:
+            total = self.code.value(f"add {lanes_type(count, sums.bits)} {total}, {other}")
+        return total
 
     def arguments(self, value: Lanes, bits: int) -> list[str]:
         """The arguments of a lane-wise step."""
@@ -153,41 +199,7 @@ def _pick(lowering: Lowering, value: Lanes, bits: int) -> Step:
 
 
 def _sums(lowering: Lowering, value: Lanes, bits: int) -> Step:
-    [terms] = value.arguments
-    if host.is_x86() and terms.operation == "mul" and bits >= 32 and _are_16_bit(terms.arguments):
-        return _dot_on_x86(lowering, value, bits)
-    lanes, count = lowering.lower(terms, bits), terms.count
-    while count > value.count:
-        even, odd = (lowering.shuffle([lanes], count, bits, range(first, count, 2)) for first in (0, 1))
-        count //= 2
-        lanes = lowering.code.value(f"add {lanes_type(count, bits)} {even}, {odd}")
-    return lanes, bits
-
-
-def _are_16_bit(factors: Sequence[Lanes]) -> bool:
-    return all(bits_for(min(factor.low, -1), factor.high) <= 16 for factor in factors)
-
-
-def _dot_on_x86(lowering: Lowering, value: Lanes, bits: int) -> Step:
-    """Networks spend most of their time here, and LLVM does not find x86's own dot product in so few lanes."""
-    code, [products] = lowering.code, value.arguments
-    padding = [*range(products.count), *[None] * (8 - products.count)]
-    left, right = (lowering.shuffle([side], products.count, 16, padding) for side in lowering.arguments(products, 16))
-    pairs = code.value(f"call <4 x i32> @llvm.x86.sse2.pmadd.wd(<8 x i16> {left}, <8 x i16> {right})")
-    if bits > 32:
-        # A pair's sum can be 2**31, one too many for 32 bits. Its negative always fits.
-        negated = code.value(f"sub <4 x i32> zeroinitializer, {pairs}")
-        if value.count > 1:
-            wide = code.resize(lowering.shuffle([negated], 4, 32, range(value.count)), 32, bits, True, value.count)
-            return code.value(f"sub {lanes_type(value.count, bits)} zeroinitializer, {wide}"), bits
-        total = "0"
-        for index in range(products.count // 2):
-            term = code.resize(lowering.shuffle([negated], 4, 32, [index]), 32, bits, signed=True)
-            total = code.value(f"sub i{bits} {total}, {term}")
-        return total, bits
-    if value.detail == 4:
-        pairs = code.value(f"add <4 x i32> {pairs}, {lowering.shuffle([pairs], 4, 32, [1, None, 3, None])}")
-    return lowering.shuffle([pairs], 4, 32, range(0, products.count // 2, value.detail // 2)), 32
+    return lowering.finish_sums(lowering.partial_sums(value, bits), value.count), bits
 
 
 def _ieee(lowering: Lowering, value: Lanes, bits: int) -> Step:

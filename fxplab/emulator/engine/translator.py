@@ -4,21 +4,23 @@ Registers are brought up to date in the state at the end of each segment, except
 that it carries round in the host's registers until it ends.
 """
 
-from dataclasses import dataclass
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Set
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 
-from fxplab.emulator.engine.cells import access_bytes, register_bits
+from fxplab.emulator.engine.cells import access_bytes
 from fxplab.emulator.engine.floats import NEAREST_EVEN
 from fxplab.emulator.engine.handler import Handler
 from fxplab.emulator.engine.layout import Cell
-from fxplab.emulator.engine.lowering import Lowering, Source
+from fxplab.emulator.engine.lowering import Lowering, PartialSums
+from fxplab.emulator.engine.register_cache import RegisterCache
 from fxplab.emulator.engine.traces import AT_ENTRY, Operation, Segment, Window, split
 from fxplab.riscv.instruction import Instruction, Kind
 from fxplab.riscv.lanes import Lanes
 from fxplab.riscv.syntax import DYNAMIC_ROUNDING
 
-_NEVER_WRITTEN = (Cell.DISCARD, Cell.DISCARD + 1)
-_ALWAYS_ZERO = (Cell.ZERO, Cell.ZERO + 1)
+_NEVER_READ = (Cell.DISCARD, Cell.DISCARD + 1)
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,7 @@ class _TraceHandler:
         self.head = trace[0].address
         self.xlen = trace[0].row.xlen
         self.fuel = "%fuel"  # as it was at the head
-        self.values: dict[int, str] = {}  # what each cell is known to hold
-        self.pairs: dict[tuple[str, str], str] = {}  # the 64-bit values whose halves those are
+        self.registers = RegisterCache(code, self.xlen)
         self.saturated: str | None = None
         self.length = len(trace)
 
@@ -69,7 +70,7 @@ class _TraceHandler:
             self._go(trace[-1].address + 4, after=trace[-1])
 
     def _straight(self, segment: Segment) -> None:
-        outcome, last = self._body(segment, {}), segment.operations[-1]
+        outcome, last = self._body(segment), segment.operations[-1]
         if last.row.kind is Kind.BRANCH:
             assert last.jumps_to is not None
             with self.code.when(outcome, rarely=False):
@@ -81,55 +82,63 @@ class _TraceHandler:
             self.code.jump(self.code.value(f"sub i64 {destination}, {self.head}"), self._fuel_at(last.address + 4))
 
     def _loop(self, segment: Segment) -> None:
-        code = self.code
-        initial = {cell: self._read(cell) for cell in _carried_cells(segment)}
+        code, registers = self.code, self.registers
+        gathering = _gathering(segment)
+        accumulators = {cell for operation in gathering for cell in operation.written}
+        carried = sorted(_carried_cells(segment) - accumulators)
+        initial = {cell: registers.read(cell) for cell in carried}
         before, loop, done = code.block, code.new_name(), code.new_name()
         code.do(f"br label %{loop}")
         code.begin(loop)
+
         top = len(code.lines)
         self.fuel = "%" + code.new_name()
-        carried = {cell: "%" + code.new_name() for cell in initial}
-        self.values = dict(carried)
+        registers.values = {cell: "%" + code.new_name() for cell in carried}
+        for operation in gathering:  # the lanes of the products are found from a copy that is thrown away
+            sums = _partial_sums(operation, RegisterCache(Handler("unused"), self.xlen))
+            registers.accumulate(operation, replace(sums, vector="%" + code.new_name()))
+        at_top = registers.copy()
+        again = self._body(segment, kept={*carried, *accumulators})
 
-        again = self._body(segment, carried)
-        fuel = self._fuel_at(segment.operations[-1].address + 4)
-        code.do(f'br i1 {again}, label %{loop}, label %{done}, !prof !{{!"branch_weights", i32 30, i32 1}}')
-        phis = [(self.fuel, "i64", "%fuel", fuel)]
-        phis += [(name, self._kind(cell), initial[cell], self.values[cell]) for cell, name in carried.items()]
+        phis = [(self.fuel, "i64", "%fuel", self._fuel_at(segment.operations[-1].address + 4))]
+        phis += [(at_top.values[cell], registers.kind(cell), initial[cell], registers.read(cell)) for cell in carried]
+        for cell, owed in at_top.owed.items():
+            phis.append((owed.sums.vector, owed.sums.kind, "zeroinitializer", registers.owed[cell].sums.vector))
         code.lines[top:top] = [
             f"{name} = phi {kind} [{first}, %{before}], [{later}, %{code.block}]" for name, kind, first, later in phis
         ]
+        code.do(f'br i1 {again}, label %{loop}, label %{done}, !prof !{{!"branch_weights", i32 30, i32 1}}')
         code.begin(done)
-        self._save({cell: self.values[cell] for cell in carried})
+        registers.save([*carried, *sorted(accumulators)])
 
-    def _body(self, segment: Segment, carried: dict[int, str]) -> str:
-        """Add a segment, and give what the meaning of its last operation gave."""
+    def _body(self, segment: Segment, kept: Set[int] = frozenset()) -> str:
+        """Add a segment that saves all but the `kept` cells, and give what its last operation's meaning gave."""
         code, start = self.code, segment.operations[0].address
         give_up = code.new_name()
+        if start == self.head or segment.windows:
+            with code.elsewhere(give_up):
+                self.registers.copy().save(sorted(kept))
+                code.go((start - self.head) // 4, self._fuel_at(start), "plain")
         if start == self.head:
             code.branch_rarely(code.value(f"icmp ult i64 {self.fuel}, {self.length}"), give_up)
+
         pointers = self._check(segment, AT_ENTRY, give_up)
         last_check = max((window.after for window in segment.windows), default=AT_ENTRY)
         last_writes = {cell: index for index, operation in enumerate(segment.operations) for cell in operation.written}
         due: dict[int, list[int]] = {}
         for cell, index in last_writes.items():
-            if cell not in carried and cell not in _NEVER_WRITTEN:
+            if cell not in kept and cell not in _NEVER_READ:
                 due.setdefault(max(index, last_check), []).append(cell)
 
         outcome = ""
         for index, operation in enumerate(segment.operations):
             outcome = self._operation(operation, pointers.get(index, ""))
             pointers |= self._check(segment, index, give_up)
-            self._save({cell: self.values[cell] for cell in due.get(index, ())})
+            self.registers.save(due.get(index, ()))
         if self.saturated:
             flag = code.value(f"or i8 {code.get(Cell.VXSAT, 'i8')}, {code.resize(self.saturated, 1, 8)}")
             code.put(Cell.VXSAT, flag, "i8")
             self.saturated = None
-
-        if start == self.head or segment.windows:
-            with code.elsewhere(give_up):
-                self._save(carried)
-                code.go((start - self.head) // 4, self._fuel_at(start), "plain")
         return outcome
 
     def _check(self, segment: Segment, after: int, give_up: str) -> dict[int, str]:
@@ -148,7 +157,9 @@ class _TraceHandler:
         lowest -= (lowest - window.widest.start) % alignment
         span = max(access.stop for access in window.accesses.values()) - lowest
         distance = (lowest - addresses.start) % (1 << self.xlen)
-        offset = code.resize(code.value(f"add i{self.xlen} {self._read(window.cell)}, {distance}"), self.xlen, 64)
+        offset = code.resize(
+            code.value(f"add i{self.xlen} {self.registers.read(window.cell)}, {distance}"), self.xlen, 64
+        )
         code.branch_rarely(
             code.is_outside(offset, alignment, max(0, (len(addresses) - span) // alignment + 1)), give_up
         )
@@ -162,52 +173,30 @@ class _TraceHandler:
     def _operation(self, operation: Operation, pointer: str) -> str:
         code, row = self.code, operation.row
         if row.kind is Kind.LOAD:
-            self._write(operation, code.value(f"load i{row.types['rd'].bits}, ptr {pointer}"))
+            self.registers.write(operation, code.value(f"load i{row.types['rd'].bits}, ptr {pointer}"))
             return ""
         if row.kind is Kind.STORE:
             bits = access_bytes(row) * 8
-            code.do(f"store i{bits} {code.resize(*self._source(operation, 'rs2'), bits)}, ptr {pointer}")
+            code.do(f"store i{bits} {code.resize(*self.registers.source(operation, 'rs2'), bits)}, ptr {pointer}")
+            return ""
+        if _accumulates(operation):
+            self.registers.accumulate(operation, _partial_sums(operation, self.registers))
             return ""
 
         known = {"pc": operation.address, **operation.operands}
         if known.get("rm") == DYNAMIC_ROUNDING:
             known["rm"] = NEAREST_EVEN
         formula = _formula(row, **{name: known[name] for name in row.parameters if name not in row.types})
-        lowering = Lowering(code, {name: self._source(operation, name) for name in row.sources})
+        lowering = Lowering(code, {name: self.registers.source(operation, name) for name in row.sources})
         if row.kind is Kind.BRANCH:
             return lowering.register(formula, 1)
         outcome = lowering.register(formula, row.types["rd"].bits, row.types["rd"].count)
-        self._write(operation, str((operation.address + 4) % (1 << self.xlen)) if row.kind is Kind.JUMP else outcome)
+        self.registers.write(
+            operation, str((operation.address + 4) % (1 << self.xlen)) if row.kind is Kind.JUMP else outcome
+        )
         if lowering.saturated:
             self.saturated = code.value(f"or i1 {lowering.saturated}, {self.saturated or 'false'}")
         return outcome
-
-    def _kind(self, cell: int) -> str:
-        return f"i{32 if cell >= Cell.F else self.xlen}"
-
-    def _read(self, cell: int) -> str:
-        if cell not in self.values:
-            self.values[cell] = "0" if cell in _ALWAYS_ZERO else self.code.get(cell, self._kind(cell))
-        return self.values[cell]
-
-    def _source(self, operation: Operation, name: str) -> Source:
-        low, *high = map(self._read, operation.cells(name))
-        if high and (low, high[0]) not in self.pairs:
-            self.pairs[low, high[0]] = self.code.join_pair(low, high[0])
-        return self.pairs[low, high[0]] if high else low, register_bits(operation.row, name)
-
-    def _write(self, operation: Operation, value: str) -> None:
-        row, cell = operation.row, operation.written[0]
-        if row.is_pair("rd"):
-            self.values[cell], self.values[cell + 1] = halves = self.code.split_pair(value)
-            self.pairs[halves] = value
-        else:
-            result = row.types["rd"]
-            self.values[cell] = self.code.resize(value, result.total_bits, register_bits(row, "rd"), result.signed)
-
-    def _save(self, values: dict[int, str]) -> None:
-        for cell, value in values.items():
-            self.code.put(cell, value, self._kind(cell))
 
     def _fuel_at(self, address: int) -> str:
         return self.code.value(f"sub i64 {self.fuel}, {(address - self.head) // 4}")
@@ -216,11 +205,49 @@ class _TraceHandler:
         self.code.go((address - self.head) // 4, self._fuel_at(after.address + 4))
 
 
-def _carried_cells(segment: Segment) -> list[int]:
+@cache
+def _products(row: Instruction) -> Lanes | None:
+    """The sums that a row adds to rd, if that is all that it does."""
+    if row.kind is not Kind.PACKED_MAC or "rd" not in row.sources:
+        return None
+    formula = row.formula()
+    shape = (formula.operation, formula.arguments[0].detail, formula.arguments[1].operation)
+    return formula.arguments[1] if shape == ("add", "rd", "sums") else None
+
+
+def _accumulates(operation: Operation) -> bool:
+    return _products(operation.row) is not None and operation.operands["rd"] != 0
+
+
+def _partial_sums(operation: Operation, registers: RegisterCache) -> PartialSums:
+    products = _products(operation.row)
+    assert products is not None
+    lowering = Lowering(registers.code, {name: registers.source(operation, name) for name in ("rs1", "rs2")})
+    return lowering.partial_sums(products, operation.row.types["rd"].bits)
+
+
+def _gathering(segment: Segment) -> list[Operation]:
+    """An operation for each accumulator that nothing in the segment touches but one kind of dot product."""
+    uses: dict[int, set[Instruction | None]] = defaultdict(set)
+    for operation in segment.operations:
+        for cell in operation.written:
+            uses[cell].add(operation.row if _accumulates(operation) else None)
+        for name in operation.row.sources:
+            for cell in operation.cells(name) if name != "rd" else ():
+                uses[cell].add(None)
+    found = {
+        operation.written: operation
+        for operation in segment.operations
+        if _accumulates(operation) and all(uses[cell] == {operation.row} for cell in operation.written)
+    }
+    return list(found.values())
+
+
+def _carried_cells(segment: Segment) -> set[int]:
     """The cells that one round of a loop leaves for the next."""
     read_first: set[int] = set()
     written: set[int] = set()
     for operation in segment.operations:
         read_first |= {cell for name in operation.row.sources for cell in operation.cells(name)} - written
         written.update(operation.written)
-    return sorted(read_first & written)
+    return read_first & written
