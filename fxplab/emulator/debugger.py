@@ -15,7 +15,7 @@ from fxplab.emulator.operands import Lane, Operand, preview, split_lanes
 from fxplab.emulator.tensors import TensorView
 from fxplab.emulator.walk import Calls, Walk
 from fxplab.errors import FxpError
-from fxplab.riscv.instruction import Kind, LaneType
+from fxplab.riscv.instruction import Instruction, Kind, LaneType
 from fxplab.riscv.syntax import F_NAMES, X_NAMES, register_number
 from fxplab.riscv.table import decode
 
@@ -78,9 +78,14 @@ class Debugger:
     @property
     def operands(self) -> list[Operand]:
         """That instruction's sources as lanes, and then the result that it will give."""
-        line = self.line
-        row = decode(self.machine.target, line.word) if line else None
-        return preview(self.machine, row, line.word, self.point, self.points) if line and row else []
+        row, word = self._next()
+        return preview(self.machine, row, word, self.point, self.points) if row else []
+
+    @property
+    def is_at_store(self) -> bool:
+        """Whether that instruction is a store."""
+        row, _ = self._next()
+        return row is not None and row.kind is Kind.STORE
 
     def lanes(self, register: str, bits: int, signed: bool = True) -> tuple[Lane, ...]:
         """Any integer register as lanes of this width, the least significant first."""
@@ -162,9 +167,7 @@ class Debugger:
 
     def back_to_source(self, register: str | None = None) -> bool:
         """Go back to the instruction that last wrote a register: by default, the one that is about to be stored."""
-        line = self.line
-        row = decode(self.machine.target, line.word) if line else None
-        if register is None and not (line and row and row.kind is Kind.STORE):
+        if register is None and not self.is_at_store:
             raise FxpError("The next instruction is not a store. Name the register to trace back.")
         name = register or self.operands[-1].register
         name = name if name in F_NAMES else X_NAMES[register_number(name)]
@@ -182,9 +185,12 @@ class Debugger:
             self.status = f"This instruction gives {name} its value."
             return True
 
+    def _next(self) -> tuple[Instruction | None, int]:
+        word = 0 if self.finished else self._core.word_at(self.machine.pc) or 0
+        return decode(self.machine.target, word), word
+
     def _written_next(self) -> Sequence[str]:
-        word = self._core.word_at(self.machine.pc) or 0
-        row = decode(self.machine.target, word)
+        row, word = self._next()
         if row is None or "rd" not in row.types:
             return ()
         number, names = row.fields["rd"].extract(word), F_NAMES if row.types["rd"].is_float else X_NAMES

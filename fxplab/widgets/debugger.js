@@ -138,6 +138,10 @@ function nextInstruction(view, send) {
     ),
   );
   const heading = div("heading", span("note", "Next: "), element("code", {}, view.next.text));
+  const help = { title: "Go back to the instruction that made the value which is about to be stored" };
+  if (view.isStore) operands.push(div("toolbar", button("source", "◀ Back to its source", help, () => send("source"))));
+  const isPacked = view.operands.some(({ lanes }) => lanes.length > 1);
+  if (isPacked) heading.append(span("note order", "lane 0 is on the right"));
   return div("next", heading, div("explanation", `${view.next.explanation}.`), operands);
 }
 
@@ -204,10 +208,8 @@ function memory(view, send, local) {
     chooser,
     span("note", `${tensor.format}, ${tensor.shape.join(" × ")}`),
     picker("raw", "Show as", [[false, "real"], [true, "raw"]], local.showRaw, local.setShowRaw),
-    element("label", {}, "element", indices),
-    span("note", `at ${tensor.address}`),
+    element("label", { title: `At address ${tensor.address}` }, "element", indices),
     button("store", "Run to its store", { title: "Run until this element is about to be written" }, () => send("store")),
-    button("source", "Back to its source", { title: "From a store, go back to what made its value" }, () => send("source")),
   );
   return div("memory", controls, tensorTable(tensor, local.showRaw, choose));
 }

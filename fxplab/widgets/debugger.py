@@ -65,7 +65,7 @@ class DebuggerWidget(anywidget.AnyWidget):
         return {
             "restart": debugger.restart,
             "back": debugger.back,
-            "step": debugger.step,
+            "step": self._step,
             "run": debugger.run,
             "saturation": debugger.run_to_saturation,
             "layer": debugger.run_to_layer,
@@ -77,11 +77,17 @@ class DebuggerWidget(anywidget.AnyWidget):
             "tensor": lambda *choice: _select_tensor(debugger, selection, *choice),
         }
 
+    def _step(self) -> None:
+        results = [operand for operand in self.debugger.operands if operand.role == "result"]
+        self.debugger.step()
+        self._selection.stepped = (self.debugger.machine.instructions, results[0]) if results else None
+
     def _run_to_element(self) -> None:
         view = self.debugger.tensors[self._selection.tensor or ""]
         self.debugger.run_to_store(view.address_of(self._selection.element))
 
     def _set_point(self, point: object, register: str | None = None) -> None:
+        self._selection.stepped = None
         if register is None:
             self.debugger.point = check_point(point)
             self.debugger.points.clear()

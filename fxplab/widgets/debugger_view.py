@@ -17,19 +17,22 @@ View = dict[str, Any]
 
 @dataclass
 class Selection:
-    """What the user has chosen to look at. `element` indexes `tensor`."""
+    """What the user has chosen to look at. `element` indexes `tensor`.
+
+    `stepped` is the result of the last single step, with the count of instructions that it led to.
+    """
 
     register: str | None = None
     lane_bits: int = 16
     tensor: str | None = None
     element: tuple[int, ...] = ()
+    stepped: tuple[int, Operand] | None = None
 
 
 def debugger_view(debugger: Debugger, selection: Selection) -> View:
     """Everything on the screen."""
     machine, line = debugger.machine, debugger.line
     around = range(machine.pc - 4 * LINES_AROUND, machine.pc + 4 * LINES_AROUND, 4)
-    operands = debugger.operands
     return {
         "target": f"{machine.target}: {machine.target.description}",
         "instructions": f"{machine.instructions:,}",
@@ -52,7 +55,8 @@ def debugger_view(debugger: Debugger, selection: Selection) -> View:
             for shown in disassemble(debugger.executable, around)
         ],
         "next": line and {"text": line.text, "explanation": line.explanation},
-        "operands": [_operand(operand) for operand in operands],
+        "isStore": debugger.is_at_store,
+        "operands": [_operand(operand) for operand in debugger.operands],
         "registers": _registers(debugger),
         "inspected": _inspected(debugger, selection),
         "tensors": list(debugger.tensors),
@@ -60,9 +64,9 @@ def debugger_view(debugger: Debugger, selection: Selection) -> View:
     }
 
 
-def real_text(real: float | None) -> str:
+def real_text(real: float | None, digits: int = 6) -> str:
     """A real value, short enough for a lane."""
-    return "" if real is None else f"{real:.6g}"
+    return "" if real is None else f"{real:.{digits}g}"
 
 
 def _lanes(lanes: tuple[Lane, ...]) -> list[View]:
@@ -70,7 +74,7 @@ def _lanes(lanes: tuple[Lane, ...]) -> list[View]:
         {
             "bits": lane.bits,
             "raw": str(lane.raw),
-            "real": real_text(lane.real),
+            "real": real_text(lane.real, 4 if len(lanes) > 4 else 6),
             "exact": None if lane.exact is None else str(lane.exact),
         }
         for lane in lanes
@@ -101,16 +105,23 @@ def _registers(debugger: Debugger) -> list[View]:
 
 
 def _inspected(debugger: Debugger, selection: Selection) -> View:
-    """The chosen register, or else one that has just changed."""
+    """The chosen register, or else one that has just changed: after a step, in the lanes that it was written in."""
     name = selection.register or next((name for name in X_NAMES if name in debugger.changed), "a0")
     xlen = debugger.machine.target.xlen
     bits = min(selection.lane_bits, xlen)
+    point: int | None = debugger.points.get(name, debugger.point)
+    lanes = debugger.lanes(name, bits)
+    if selection.register is None and selection.stepped and selection.stepped[0] == debugger.machine.instructions:
+        result = selection.stepped[1]
+        if result.register in X_NAMES and result.type.total_bits == xlen:
+            name, bits, lanes = result.register, result.type.bits, result.lanes
+            point = result.point
     return {
         "register": name,
         "bits": bits,
         "choices": [width for width in (8, 16, 32, 64) if width <= xlen],
-        "point": debugger.points.get(name, debugger.point),
-        "lanes": _lanes(debugger.lanes(name, bits)),
+        "point": point,
+        "lanes": _lanes(lanes),
     }
 
 
@@ -139,7 +150,7 @@ def _tensor(debugger: Debugger, selection: Selection) -> View | None:
         "firstColumn": first_column,
         "cells": [
             [
-                {"raw": str(one), "real": f"{value:.4g}", "shade": round(shade, 2), "atLimit": one in limits}
+                {"raw": str(one), "real": real_text(value, 4), "shade": round(shade, 2), "atLimit": one in limits}
                 for one, value, shade in zip(*cells, strict=True)
             ]
             for cells in zip(raw.tolist(), real.tolist(), shades.tolist(), strict=True)

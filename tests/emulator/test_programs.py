@@ -9,7 +9,7 @@ import support
 from support import qemu
 
 from fxplab.emulator import Executable, Machine, core
-from fxplab.emulator.engine import translations
+from fxplab.emulator.engine import host, translations
 from fxplab.emulator.machine import ENGINES
 from fxplab.riscv import TARGETS
 from fxplab.riscv.instruction import Kind
@@ -137,6 +137,13 @@ def check_engines(elf, target, against_qemu=True):
 @pytest.mark.parametrize("target", TARGETS.values(), ids=str)
 def test_random_programs(target, seed):
     check_engines(qemu.build(str(RandomProgram(target, seed)), "assembly", target), target, not target.draft)
+
+
+@pytest.mark.parametrize("target", [TARGETS["rv32imp"], TARGETS["rv64imp-0.9"]], ids=str)
+def test_dot_products_on_a_host_that_is_not_x86(target, monkeypatch):
+    Machine(target)  # the interpreter, which is kept, is compiled for the real host
+    monkeypatch.setattr(host, "is_x86", lambda: False)
+    check_engines(qemu.build(str(RandomProgram(target, "portable")), "assembly", target), target, against_qemu=False)
 
 
 @pytest.mark.parametrize("seed", SEEDS[::2])

@@ -13,13 +13,9 @@ _LOCK = threading.RLock()  # JupyterLab runs widget handlers on a second thread
 
 
 class HostCode:
-    """Loaded machine code, which is freed with this object.
+    """An object file, loaded. Its code is freed with this object."""
 
-    `make_ir` is only called if the disk cache has nothing for `key`, which must cover all that the IR depends on.
-    """
-
-    def __init__(self, key: Iterable[str | bytes], make_ir: Callable[[], str]) -> None:
-        code = cached(["host code", llvmlite.__version__, *_processor(), *key], lambda: _compile(make_ir()))
+    def __init__(self, code: bytes) -> None:
         with _LOCK:
             self._context = llvm.create_context()
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", self._context), _target_machine())
@@ -62,7 +58,13 @@ def _target_machine() -> llvm.TargetMachine:
     return llvm.Target.from_triple(triple).create_target_machine(name, features, opt=1, jit=True)
 
 
-def _compile(source: str) -> bytes:
+def compile_cached(key: Iterable[str | bytes], make_ir: Callable[[], str]) -> bytes:
+    """An object file from the disk cache, or else from new IR. `key` must cover all that the IR depends on."""
+    return cached(["host code", llvmlite.__version__, *_processor(), *key], lambda: compile_ir(make_ir()))
+
+
+def compile_ir(source: str) -> bytes:
+    """An object file for the host."""
     # A context of its own gives LLVM's memory back. No passes run: the IR is written as they would leave it.
     with _LOCK, llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.verify()

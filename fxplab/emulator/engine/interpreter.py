@@ -15,7 +15,7 @@ import numpy as np
 from fxplab.emulator.engine.cells import access_bytes, destination_cell, register_bits, source_cell
 from fxplab.emulator.engine.floats import NEAREST_AWAY, NEAREST_EVEN
 from fxplab.emulator.engine.handler import CONVENTION, Handler
-from fxplab.emulator.engine.host import HostCode
+from fxplab.emulator.engine.host import HostCode, compile_cached
 from fxplab.emulator.engine.layout import SLOT, STACK_POINTER, TOHOST_SIZE, Cell, Stop, slot_offset
 from fxplab.emulator.engine.lowering import Lowering, Source
 from fxplab.riscv.instruction import Instruction, Kind
@@ -38,7 +38,7 @@ class Interpreter:
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._code = HostCode([target.name, *_generator_sources()], lambda: _module(target))
+        self._code = HostCode(compile_cached([target.name, *_generator_sources()], lambda: _module(target)))
         signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
         self.enter = signature(self._code.address("enter"))
         self._address = cache(self._code.address)

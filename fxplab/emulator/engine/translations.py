@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fxplab.emulator.engine.host import HostCode
-from fxplab.emulator.engine.traces import find_traces
+from fxplab.emulator.engine.host import HostCode, compile_cached, compile_ir
+from fxplab.emulator.engine.traces import Operation, find_traces
 from fxplab.emulator.engine.translator import MemoryMap, symbol, translate
 from fxplab.riscv.targets import Target
 
 # An instruction is hot once interpreting it has taken about as long as translating it would.
 HOT = 60_000
 WARM = HOT // 4  # taken along, since each batch has a cost of its own
+WORTH_CACHING = 200_000  # characters of IR, which take about a tenth of a second
 LARGEST_BATCH = 1500  # LLVM cannot be interrupted, so it gets a fraction of a second's work at a time
 
 
@@ -48,7 +49,7 @@ class Translations:
 
     def _translate(self, indices: np.ndarray) -> None:
         words = {self._code[index]: self._words[index] for index in indices.tolist()}
-        batches: list[list[list]] = []
+        batches: list[list[list[Operation]]] = []
         room = 0
         for trace in find_traces(self._target, words, self._code):
             if room <= 0:
@@ -58,7 +59,11 @@ class Translations:
             room -= len(trace) + 10  # a handler costs as much as several instructions
         for traces in batches:
             source = "".join(translate(trace, self._memory) for trace in traces)
-            code = HostCode([source], source.__str__)
+            code = HostCode(_compile(source))
             self._batches.append(code)
             self._handlers |= {self._code.index(trace[0].address): code.address(symbol(trace)) for trace in traces}
         self._waiting[indices] = False
+
+
+def _compile(source: str) -> bytes:
+    return compile_cached([source], lambda: source) if len(source) >= WORTH_CACHING else compile_ir(source)
