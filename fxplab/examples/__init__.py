@@ -1,0 +1,64 @@
+"""Two small networks trained on Fashion-MNIST, with 1,000 of its test images."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fxplab import loading
+from fxplab.errors import FxpError
+from fxplab.model import Model
+
+__all__ = ["CLASS_NAMES", "gluon_block", "load", "path"]
+
+CLASS_NAMES = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")
+_DATA = Path(__file__).parent / "data"
+_WHITE = {"lenet": 1, "resnet": 255}  # the input value of a white pixel
+
+
+def path(name: str = "lenet") -> Path:
+    """The symbol file of an example's MXNet checkpoint."""
+    if not isinstance(name, str) or name not in _WHITE:
+        raise FxpError(f"There is no example {name!r}. Choose {' or '.join(map(repr, _WHITE))}.")
+    return _DATA / f"{name}-symbol.json"
+
+
+def load(name: str = "lenet") -> tuple[Model, np.ndarray, np.ndarray]:
+    """An example's model in fxp16_13, its sample images of shape (1000, 1, 28, 28), and their labels."""
+    model = replace(loading.load(path(name), format="fxp16_13"), class_names=CLASS_NAMES)
+    with np.load(_DATA / "samples.npz") as samples:
+        images = samples["pixels"].astype(np.float32) / np.float32(255 / _WHITE[name])
+        return model, images, samples["labels"].astype(np.int64)
+
+
+def gluon_block(name: str = "lenet") -> Any:
+    """An example's trained network as a live Gluon block. This needs mxnet."""
+    symbol_file = path(name)
+    try:
+        import mxnet as mx
+    except (ImportError, AttributeError, OSError) as error:  # the last two: a newer NumPy, a missing system library
+        raise FxpError(
+            f"A Gluon block needs mxnet, which does not import here ({error}). "
+            f"fxplab.examples.load({name!r}) gives the same network without it."
+        ) from error
+    if name == "lenet":
+        block = _lenet(mx.gluon.nn)
+    else:
+        block = mx.gluon.SymbolBlock(mx.sym.load(str(symbol_file)), mx.sym.var("data", dtype="float32"))
+    block.collect_params().load(str(_DATA / f"{name}-0000.params"))
+    return block
+
+
+def _lenet(nn: Any) -> Any:
+    block = nn.HybridSequential(prefix="")
+    block.add(
+        nn.Conv2D(8, 5, activation="relu", prefix="conv1_"),
+        nn.MaxPool2D(2, prefix="pool1_"),
+        nn.Conv2D(16, 5, activation="relu", prefix="conv2_"),
+        nn.MaxPool2D(2, prefix="pool2_"),
+        nn.Dense(96, activation="relu", prefix="fc1_"),
+        nn.Dense(10, prefix="fc2_"),
+        nn.HybridLambda(lambda functions, scores: functions.softmax(scores, name="softmax"), prefix=""),
+    )
+    return block

@@ -1,0 +1,378 @@
+"""MXNet's operators. Each rule's keywords are the operator's attributes, with MXNet's defaults."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from fxplab.errors import FxpError
+from fxplab.frontends import layers, norms, views
+from fxplab.frontends.network import UnsupportedOperator, Value, check_size, constant, integers, positive_axis
+from fxplab.frontends.steps import Rules
+from fxplab.graph import Window
+
+RULES = Rules()
+_IDENTITY_HEADS = "LinearRegressionOutput MAERegressionOutput SVMOutput"
+LOSS_HEADS = ("SoftmaxOutput", "Softmax", "LogisticRegressionOutput", *_IDENTITY_HEADS.split())
+_BINARY = {
+    "add": "elemwise_add broadcast_add broadcast_plus _plus _Plus _add _grad_add",
+    "subtract": "elemwise_sub broadcast_sub broadcast_minus _minus _Minus _sub",
+    "multiply": "elemwise_mul broadcast_mul _mul _Mul",
+    "divide": "elemwise_div broadcast_div _div _Div",
+    "maximum": "broadcast_maximum _maximum _Maximum",
+    "minimum": "broadcast_minimum _minimum _Minimum",
+}
+_SCALAR = {"add": "plus", "subtract": "minus", "multiply": "mul", "divide": "div"}
+
+
+def _with_scalar(kind: str, is_reversed: bool, data: Value, *, scalar: float) -> Any:
+    operands = (data, np.asarray(float(scalar)))
+    return norms.binary(kind, *(operands[::-1] if is_reversed else operands))
+
+
+for _kind, _operators in _BINARY.items():
+    _word = _SCALAR.get(_kind, _kind)
+    RULES.add(_operators, takes_norms=True)(partial(norms.binary, _kind))
+    for _prefix in ("", "r"):
+        _names = f"_{_prefix}{_word}_scalar _{_prefix.upper()}{_word.title()}Scalar"
+        RULES.add(_names, "is_int", takes_norms=True)(partial(_with_scalar, _kind, bool(_prefix)))
+
+for _kind in ("sigmoid", "tanh", "exp"):
+    RULES.add(_kind)(partial(layers.curve, _kind))
+RULES.add("relu")(layers.relu)
+RULES.add("negative")(layers.negative)
+RULES.add("abs")(layers.absolute)
+RULES.add("Flatten flatten")(lambda data: views.flatten(data))
+RULES.add("LogisticRegressionOutput", "grad_scale")(lambda data: layers.curve("sigmoid", data))
+
+
+@RULES.add("_copy identity BlockGrad stop_gradient _CrossDeviceCopy")
+@RULES.add("MakeLoss make_loss", "grad_scale valid_thresh normalization")
+@RULES.add(_IDENTITY_HEADS, "grad_scale margin regularization_coefficient use_linear")
+def _identity(data: Value) -> Value:
+    return data
+
+
+@RULES.add("Dropout", "p axes cudnn_off")
+def _dropout(data: Value, *, mode: str = "training") -> Value:
+    if mode != "training":
+        raise FxpError(f"with mode={mode!r} it is random at inference too")
+    return data
+
+
+@RULES.add("Cast cast amp_cast")
+def _cast(data: Value, *, dtype: str) -> Value:
+    if dtype not in ("float16", "float32", "float64"):
+        raise UnsupportedOperator(f"to {dtype}")
+    return data
+
+
+def _channels_first(data: Value, layout: str | None) -> Value:
+    if layout not in (None, "NCW", "NCHW", "NCDHW", "NWC", "NHWC"):
+        raise FxpError(f"layout {layout!r} is not supported")
+    is_last = layout in ("NWC", "NHWC")
+    return views.transpose(data, [0, -1, *range(1, data.ndim - 1)], "channels_first") if is_last else data
+
+
+def _back_to(layout: str | None, data: Value) -> Value:
+    return views.transpose(data, [0, *range(2, data.ndim), 1]) if layout in ("NWC", "NHWC") else data
+
+
+def _window(kernel: object, stride: object, dilate: object, pad: object) -> Window:
+    return Window(integers(kernel), integers(stride), integers(dilate), integers(pad), integers(pad))
+
+
+def _check_outputs(weight: Value, declared: int) -> None:
+    if weight.shape[:1] != (declared,):
+        raise FxpError(f"it has {declared} outputs, but its weight has shape {weight.shape}; check the .params file")
+
+
+@RULES.add("Convolution Convolution_v1", "workspace cudnn_tune cudnn_off")
+def _convolution(
+    data: Value,
+    weight: Value,
+    bias: Value | None = None,
+    *,
+    kernel: object,
+    num_filter: int,
+    stride: object = (),
+    dilate: object = (),
+    pad: object = (),
+    num_group: int = 1,
+    no_bias: bool = False,
+    layout: str | None = None,
+) -> Value:
+    _check_outputs(weight, num_filter)
+    window, bias = _window(kernel, stride, dilate, pad), None if no_bias else constant(bias, "bias")
+    data, weight = _channels_first(data, layout), _channels_first(weight, layout)
+    return _back_to(layout, layers.convolution(data, weight, bias, window, num_group))
+
+
+@RULES.add("FullyConnected")
+def _fully_connected(
+    data: Value, weight: Value, bias: Any = None, *, num_hidden: int, no_bias: bool = False, flatten: bool = True
+) -> Value:
+    _check_outputs(weight, num_hidden)
+    data = views.flatten(data, "flatten") if flatten else data
+    return layers.dense(data, weight, None if no_bias else constant(bias, "bias"))
+
+
+@RULES.add("Pooling Pooling_v1", "cudnn_off p_value")
+def _pooling(
+    data: Value,
+    *,
+    kernel: object = (),
+    pool_type: str = "max",
+    global_pool: bool = False,
+    pooling_convention: str = "valid",
+    stride: object = (),
+    pad: object = (),
+    count_include_pad: bool | None = None,
+    layout: str | None = None,
+) -> Value:
+    if pool_type not in ("max", "avg", "sum"):
+        raise UnsupportedOperator(f"with pool_type={pool_type!r}")
+    kind, data = pool_type.replace("avg", "average"), _channels_first(data, layout)
+    if global_pool:
+        return _back_to(layout, layers.global_pool(kind, data))
+    window, spatial = _window(kernel, stride, (), pad), data.shape[2:]
+    if pooling_convention == "full":
+        window = layers.round_up(window, spatial, may_start_in_padding=True)
+    elif pooling_convention == "same" and not any(window.before):  # all that it adds goes at the end
+        same = layers.same_padding(window, spatial)
+        window = replace(window, overhang=tuple(map(sum, zip(same.before, same.after, strict=True))))
+    elif pooling_convention != "valid":
+        raise FxpError(f"pooling_convention={pooling_convention!r} with pad={pad} is not supported")
+    return _back_to(layout, layers.pool(kind, data, window, count_include_pad is None or count_include_pad))
+
+
+@RULES.add("BatchNorm BatchNorm_v1 CuDNNBatchNorm", "momentum use_global_stats cudnn_off output_mean_var")
+@RULES.add("_contrib_SyncBatchNorm", "momentum use_global_stats output_mean_var ndev key")
+def _batch_norm(
+    data: Value, gamma: Value, *others: Value, eps: float = 1e-3, fix_gamma: bool = True, axis: int = 1
+) -> Value:
+    return layers.batch_norm(data, [np.ones(gamma.shape) if fix_gamma else gamma, *others], eps, axis)
+
+
+@RULES.add("Activation")
+def _activation(data: Value, *, act_type: str) -> Value:
+    if act_type not in ("relu", "sigmoid", "tanh"):
+        raise UnsupportedOperator(f"with act_type={act_type!r}")
+    return layers.relu(data) if act_type == "relu" else layers.curve(act_type, data)
+
+
+@RULES.add("LeakyReLU")
+def _leaky_relu(
+    data: Value,
+    gamma: Value | None = None,
+    *,
+    act_type: str = "leaky",
+    slope: float = 0.25,
+    lower_bound: float = 0.125,
+    upper_bound: float = 0.334,
+) -> Value:
+    if act_type == "prelu":
+        slopes = constant(gamma, "slope")
+        return layers.binary("prelu", data, slopes.reshape(-1, *[1] * (data.ndim - 2)) if slopes.ndim == 1 else slopes)
+    if act_type not in ("leaky", "rrelu"):
+        raise UnsupportedOperator(f"with act_type={act_type!r}")
+    return layers.binary("prelu", data, float(slope if act_type == "leaky" else (lower_bound + upper_bound) / 2))
+
+
+@RULES.add("clip")
+def _clip(data: Value, *, a_min: float, a_max: float) -> Value:
+    return layers.clip(data, a_min, a_max)
+
+
+@RULES.add("hard_sigmoid")
+def _hard_sigmoid(data: Value, *, alpha: float = 0.2, beta: float = 0.5) -> Value:
+    return layers.curve("hard_sigmoid", data, alpha, beta)
+
+
+def _softmax(
+    log: bool, data: Value, *, axis: int = -1, temperature: float | None = None, use_length: bool = False
+) -> Value:
+    if use_length:
+        raise FxpError("use_length=True is not supported")
+    if temperature not in (None, 1):
+        data = layers.binary("divide", data, float(temperature or 0))
+    return layers.softmax(data, [axis], log)
+
+
+RULES.add("softmax", "dtype")(partial(_softmax, False))
+RULES.add("log_softmax", "dtype")(partial(_softmax, True))
+
+
+@RULES.add("SoftmaxOutput Softmax", "grad_scale ignore_label use_ignore normalization out_grad smooth_alpha")
+def _softmax_output(data: Value, *, multi_output: bool = False, preserve_shape: bool = False) -> Value:
+    return layers.softmax(data, [1] if multi_output else [-1] if preserve_shape else range(1, data.ndim))
+
+
+@RULES.add("SoftmaxActivation")
+def _softmax_activation(data: Value, *, mode: str = "instance") -> Value:
+    return layers.softmax(data, {"instance": range(1, data.ndim), "channel": range(1, 2)}[mode])
+
+
+@RULES.add("L2Normalization")
+def _l2_normalization(data: Value, *, eps: float = 1e-10, mode: str = "instance") -> Value:
+    axes = {"instance": range(1, data.ndim), "channel": range(1, 2), "spatial": range(2, data.ndim)}[mode]
+    return layers.l2_normalize(data, axes, eps)
+
+
+def _reduce(kind: str, data: Value, *, axis: object = None, keepdims: bool = False, exclude: bool = False) -> Value:
+    named = {positive_axis(each, data.ndim) for each in integers(axis)}
+    axes = [each for each in range(data.ndim) if not named or (each in named) != bool(exclude)]
+    return layers.reduce(kind, data, axes, keepdims)
+
+
+for _kind in ("sum", "mean", "max", "min"):
+    RULES.add(f"{_kind} {_kind}_axis")(partial(_reduce, _kind))
+
+
+@RULES.add("square")
+@RULES.add("_power_scalar _PowerScalar", "is_int")
+def _power(data: Value, *, scalar: float = 2) -> Any:
+    return norms.power(data, scalar)
+
+
+RULES.add("sqrt")(lambda data: norms.power(data, 0.5))
+RULES.add("rsqrt")(lambda data: norms.power(data, -0.5))
+
+
+@RULES.add("add_n ElementWiseSum", "num_args")
+def _add_n(*terms: Value) -> Value:
+    return reduce(partial(layers.binary, "add"), terms)
+
+
+@RULES.add("dot", "forward_stype")
+def _dot(left: Value, right: Value, *, transpose_a: bool = False, transpose_b: bool = False) -> Value:
+    if right.ndim > 2:
+        raise UnsupportedOperator("with more than two axes on the right")
+    left = views.transpose(left, part="left") if transpose_a else left
+    return layers.matmul(left, views.transpose(right, part="right") if transpose_b else right)
+
+
+@RULES.add("batch_dot", "forward_stype")
+def _batch_dot(left: Value, right: Value, *, transpose_a: bool = False, transpose_b: bool = False) -> Value:
+    left = views.swap_axes(left, -1, -2, "left") if transpose_a else left
+    return layers.matmul(left, views.swap_axes(right, -1, -2, "right") if transpose_b else right)
+
+
+@RULES.add("Concat concat", "num_args")
+def _concat(*parts: Value, dim: int = 1) -> Value:
+    return views.concat(parts, dim)
+
+
+@RULES.add("stack", "num_args")
+def _stack(*parts: Value, axis: int = 0) -> Value:
+    return views.concat([views.unsqueeze(each, [axis], "part") for each in parts], axis)
+
+
+@RULES.add("Reshape reshape")
+def _reshape(
+    data: Value, *, shape: object = (), reverse: bool = False, target_shape: object = (), keep_highest: bool = False
+) -> Value:
+    codes = integers(shape)
+    if not codes:  # the oldest form, in which 0 is the length to work out
+        lengths = [length or -1 for length in integers(target_shape)]
+        return views.reshape(data, [data.shape[0], *lengths[1:]] if keep_highest else lengths)
+    step = -1 if reverse else 1
+    return views.reshape(data, _decode_shape(codes[::step], data.shape[::step])[::step])
+
+
+def _decode_shape(codes: Sequence[int], source: Sequence[int]) -> list[int]:
+    """0 copies a length, -2 all that remain, -3 merges two, and -4 splits one into the next two numbers."""
+    lengths: list[int] = []
+    position, remaining = 0, iter(codes)
+    for code in remaining:
+        used = {-2: len(source) - position, -3: 2}.get(code, 1)
+        if code in (0, -2):
+            lengths += source[position : position + used]
+        elif code == -3:
+            lengths.append(source[position] * source[position + 1])
+        elif code == -4:
+            halves = (next(remaining, 0), next(remaining, 0))
+            lengths += [source[position] // max(halves) if half == -1 else half for half in halves]
+        else:
+            lengths.append(code)
+        position += used
+    return lengths
+
+
+@RULES.add("reshape_like")
+def _reshape_like(data: Value, other: Value) -> Value:
+    return views.reshape(data, other.shape)
+
+
+@RULES.add("transpose")
+def _transpose(data: Value, *, axes: object = ()) -> Value:
+    return views.transpose(data, integers(axes))
+
+
+@RULES.add("SwapAxis swapaxes")
+def _swap_axes(data: Value, *, dim1: int = 0, dim2: int = 0) -> Value:
+    return views.swap_axes(data, dim1, dim2)
+
+
+@RULES.add("expand_dims")
+def _expand_dims(data: Value, *, axis: int) -> Value:
+    return views.unsqueeze(data, [axis])
+
+
+@RULES.add("squeeze")
+def _squeeze(data: Value, *, axis: object = None) -> Value:
+    return views.squeeze(data, integers(axis) or None)
+
+
+@RULES.add("slice crop")
+def _slice(data: Value, *, begin: Any, end: Any, step: Any = ()) -> Value:
+    begin, end, step = (each if isinstance(each, tuple) else (each,) for each in (begin, end, step))
+    bounds = zip(begin, end, step or [None] * len(begin), strict=True)
+    return views.take_slices(data, {axis: slice(*each) for axis, each in enumerate(bounds)})
+
+
+@RULES.add("slice_axis")
+def _slice_axis(data: Value, *, axis: int, begin: int, end: int | None) -> Value:
+    return views.take_slices(data, {axis: slice(begin, end)})
+
+
+@RULES.add("slice_like")
+def _slice_like(data: Value, other: Value, *, axes: object = ()) -> Value:
+    chosen = [positive_axis(axis, data.ndim) for axis in integers(axes) or range(data.ndim)]
+    return views.take_slices(
+        data, {axis: slice(other.shape[axis]) for axis in chosen if other.shape[axis] != data.shape[axis]}
+    )
+
+
+@RULES.add("SliceChannel split")
+def _split(data: Value, *, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> list[Value]:
+    pieces = views.split(data, axis, [data.shape[axis] // num_outputs] * num_outputs)
+    return [views.squeeze(piece, [axis]) for piece in pieces] if squeeze_axis else pieces
+
+
+@RULES.add("Pad pad")
+def _pad(data: Value, *, mode: str, pad_width: object, constant_value: float = 0.0) -> Value:
+    widths = integers(pad_width)
+    return views.pad(data, widths[::2], widths[1::2], mode, float(constant_value))
+
+
+@RULES.add("broadcast_to")
+def _broadcast_to(data: Value, *, shape: object) -> Value:
+    return views.broadcast(data, [length or 1 for length in integers(shape)])
+
+
+@RULES.add("broadcast_like")
+def _broadcast_like(data: Value, other: Value) -> Value:
+    return views.broadcast(data, other.shape)
+
+
+def _filled(default: float, *, shape: object, value: float | None = None) -> np.ndarray:
+    check_size(integers(shape))
+    return np.full([length or 1 for length in integers(shape)], default if value is None else float(value))
+
+
+for _name, _default in (("_zeros", 0.0), ("_ones", 1.0), ("_full", math.nan)):
+    RULES.add(_name, "ctx dtype")(partial(_filled, _default))

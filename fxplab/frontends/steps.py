@@ -1,0 +1,140 @@
+"""Lowering a file's operators, one after another, with a table of rules.
+
+A rule is a function. It takes the operator's operands in order and its attributes by keyword, so its signature says
+which attributes are honoured, and any other is refused.
+"""
+
+import inspect
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fxplab.errors import FxpError
+from fxplab.frontends.network import Network, Tensor, UnsupportedOperator
+from fxplab.frontends.norms import Norm, refuse
+
+MAX_STEPS = 100_000
+MAX_FOLDED_VALUES = 2**29
+
+
+@dataclass(frozen=True)
+class Step:
+    """One operator of the user's network. Its operands and results are keys, with None for one that is left out."""
+
+    name: str
+    operator: str
+    operands: tuple[Hashable, ...]
+    results: tuple[Hashable, ...]
+    attributes: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How to lower an operator. Attributes that are `irrelevant` matter only to training or to speed."""
+
+    lower: Callable[..., Any]
+    irrelevant: Collection[str] = ()
+    constants_only: bool = False
+    takes_norms: bool = False
+
+
+class Rules(dict[str, Rule]):
+    """One framework's rules, by operator."""
+
+    def add(self, operators: str, irrelevant: str = "", **options: bool) -> Callable[[Callable], Callable]:
+        """A decorator that makes a function the rule for these operators. Spaces separate the names."""
+
+        def register(lower: Callable) -> Callable:
+            self.update(dict.fromkeys(operators.split(), Rule(lower, irrelevant.split(), **options)))
+            return lower
+
+        return register
+
+
+def needed_steps(steps: Sequence[Step], outputs: Iterable[Hashable]) -> list[Step]:
+    """The steps that the outputs depend on, each after those that it reads."""
+    if len(steps) > MAX_STEPS:
+        raise FxpError(f"The network is over the limit of {MAX_STEPS:,} operators.")
+    makers = {key: position for position, step in enumerate(steps) for key in step.results if key is not None}
+    ordered: list[int] = []
+    seen: set[int] = set()
+    pending = [(makers[key], False) for key in outputs if key in makers]
+    while pending:
+        position, is_ready = pending.pop()
+        if is_ready:
+            ordered.append(position)
+        elif position not in seen:
+            seen.add(position)
+            pending += [(position, True), *((makers[key], False) for key in steps[position].operands if key in makers)]
+    file_is_in_order = all(makers.get(key, -1) < position for position in seen for key in steps[position].operands)
+    return [steps[position] for position in (sorted(ordered) if file_is_in_order else ordered)]
+
+
+def lower_steps(
+    network: Network,
+    steps: Sequence[Step],
+    known: Mapping[Any, Any],
+    outputs: Sequence[Hashable],
+    rules: Rules,
+    **context: object,
+) -> list[Any]:
+    """The values of `outputs`, given the `known` inputs and weights. Rules may ask for `context` by keyword."""
+    values: dict[Hashable, Any] = {None: None, **known}
+    varying = {key for key, value in known.items() if isinstance(value, Tensor)}
+    unsupported: dict[str, list[str]] = {}
+    problems: list[FxpError] = []
+    folded_values = 0
+    for step in steps:
+        rule, is_varying = rules.get(step.operator), not varying.isdisjoint(step.operands)
+        if is_varying and step.operator not in ("Shape", "Size"):
+            varying.update(step.results)
+            varying.discard(None)
+        try:
+            if rule is None or (rule.constants_only and is_varying):
+                raise UnsupportedOperator
+            if (problems or unsupported) and any(key not in values for key in step.operands):
+                continue  # only the search for more unsupported operators goes on
+            results = _lower(network, step, rule, values, context)
+            values.update((key, value) for key, value in zip(step.results, results, strict=False) if key is not None)
+            folded_values += sum(each.size for each in results if isinstance(each, np.ndarray))
+        except UnsupportedOperator as error:
+            unsupported.setdefault(f"{step.operator} {error}".strip(), []).append(step.name)
+        except FxpError as error:
+            problems.append(error)
+        if folded_values > MAX_FOLDED_VALUES:
+            raise FxpError(f"Layer {step.name!r}: constants are over the limit of {MAX_FOLDED_VALUES:,} values in all.")
+    for key in outputs:
+        if isinstance(values.get(key), Norm):
+            unsupported.setdefault(values[key].refusal, []).append(values[key].layer)
+    if unsupported or problems:
+        raise _listing(unsupported, problems)
+    if missing := [key for key in outputs if key not in values]:
+        raise FxpError(f"No supported result of any layer gives the output {missing[0]!r}. Export without it.")
+    return [values[key] for key in outputs]
+
+
+def _lower(network: Network, step: Step, rule: Rule, values: Mapping, context: Mapping[str, object]) -> Sequence[Any]:
+    with network.layer(step.name, step.operator):
+        if missing := [key for key in step.operands if key not in values]:
+            raise FxpError(f"it reads {missing[0]!r}, which is no input, weight or supported result of another layer")
+        operands = [values[key] for key in step.operands]
+        if not rule.takes_norms:
+            refuse(operands)
+        accepted = inspect.signature(rule.lower).parameters
+        attributes = {key: value for key, value in step.attributes.items() if key not in rule.irrelevant}
+        offered = {**context, "result_count": len(step.results)}
+        if unknown := [key for key in attributes if key not in accepted or key in offered]:
+            raise FxpError(f"its attribute {', '.join(map(repr, unknown))} is not supported; export it without")
+        result = rule.lower(*operands, **attributes, **{key: offered[key] for key in offered if key in accepted})
+    return result if isinstance(result, list) else [np.asarray(result) if isinstance(result, np.generic) else result]
+
+
+def _listing(unsupported: Mapping[str, list[str]], problems: Sequence[FxpError]) -> FxpError:
+    lines = [str(problem) for problem in problems[:5]]
+    if unsupported:
+        lines.append("The network has operators that fxplab does not support:")
+        lines += [f"  {operator}, in {', '.join(map(repr, names))}" for operator, names in unsupported.items()]
+        lines.append("Replace those layers, or export the network without them. docs/networks.md lists the operators.")
+    return FxpError("\n".join(lines))

@@ -1,0 +1,177 @@
+"""Cancelling transposes, so that a channels-last export becomes the same graph as a channels-first one.
+
+A transpose is not carried out until some layer needs it. Layers that work in any order of axes run on the tensor
+behind it, and pass it on, until it meets the transpose that undoes it.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fxplab.graph import ops
+from fxplab.graph.builder import GraphBuilder, Operand
+from fxplab.graph.graph import Graph, Node, Shape
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """A tensor as `base` with its axes rearranged. `axes` gives each one's place there, or None for a new one."""
+
+    base: str
+    axes: tuple[int | None, ...]
+    shape: Shape
+
+    @property
+    def long_axes(self) -> list[int]:
+        """Where in the base the axes longer than 1 lie."""
+        return [axis for axis, length in zip(self.axes, self.shape, strict=True) if length > 1 and axis is not None]
+
+    @property
+    def moves_values(self) -> bool:
+        return self.long_axes != sorted(self.long_axes)
+
+
+def cancel_transposes(graph: Graph) -> Graph:
+    """The same computation, with as few transposes and reshapes as can be found."""
+    rewriter = _Rewriter(graph)
+    for node in graph.nodes:
+        rewriter.visit(node)
+    return rewriter.builder.finish([rewriter.carry_out(name) for name in graph.outputs])
+
+
+def _without_ones(shape: Shape) -> list[int]:
+    return [length for length in shape if length > 1]
+
+
+class _Rewriter:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.builder = GraphBuilder()
+        self.layouts = {name: self._plain(self.builder.input(name, shape)) for name, shape in graph.inputs.items()}
+        self._carried_out: dict[_Layout, str] = {}
+        self._reshaped_from: dict[str, str] = {}
+
+    def _plain(self, name: str) -> _Layout:
+        shape = self.builder.shapes[name]
+        return _Layout(name, tuple(range(len(shape))), shape)
+
+    def visit(self, node: Node) -> None:
+        first = self.layouts.get(node.inputs[0])
+        if first and isinstance(node.op, ops.Transpose):
+            layout = _Layout(first.base, tuple(first.axes[axis] for axis in node.op.order), node.shape)
+        elif first and isinstance(node.op, ops.Reshape):
+            layout = self._reshape(node, first)
+        else:
+            layout = self._run_behind_transpose(node) or self._plain(
+                self._add(
+                    node,
+                    node.op,
+                    [
+                        self.carry_out(name) if name in self.layouts else self.graph.weights[name]
+                        for name in node.inputs
+                    ],
+                )
+            )
+        self.layouts[node.name] = layout
+
+    def _add(self, node: Node, op: ops.Op, operands: list[Operand]) -> str:
+        return self.builder.add(node.name, op, *operands, bias=node.bias, activation=node.activation)
+
+    def _reshape(self, node: Node, layout: _Layout) -> _Layout:
+        if _without_ones(layout.shape) == _without_ones(node.shape):
+            long_axes = iter(layout.long_axes)
+            ones = iter(axis for axis, length in enumerate(self.builder.shapes[layout.base]) if length == 1)
+            axes = tuple(next(long_axes) if length > 1 else next(ones, None) for length in node.shape)
+            return _Layout(layout.base, axes, node.shape)
+        source = self.carry_out(node.inputs[0]) if layout.moves_values else layout.base
+        source = self._reshaped_from.get(source, source)
+        if self.builder.shapes[source] == node.shape:
+            return self._plain(source)
+        name = self._add(node, node.op, [source])
+        self._reshaped_from[name] = source
+        return self._plain(name)
+
+    def carry_out(self, name: str, layout: _Layout | None = None) -> str:
+        """The new graph's tensor with the values of `name` in their real order, or in `layout`."""
+        layout = layout or self.layouts[name]
+        if layout not in self._carried_out:
+            result, rank = layout.base, len(self.builder.shapes[layout.base])
+            if layout.moves_values:
+                order = [axis for axis in layout.axes if axis is not None]
+                order += [axis for axis in range(rank) if axis not in order]
+                result = self._add_view(name, ops.Transpose(tuple(order)), result)
+            if self.builder.shapes[result] != layout.shape:
+                result = self._add_view(name, ops.Reshape(layout.shape), result)
+            self._carried_out[layout] = result
+        return self._carried_out[layout]
+
+    def _add_view(self, name: str, op: ops.View, operand: str) -> str:
+        return self.builder.add(f"{name}.{op.label}" if name in self.builder.shapes else name, op, operand)
+
+    def _run_behind_transpose(self, node: Node) -> _Layout | None:
+        """Add the layer in the axis order of a transposed operand's base, if it and its other operands allow."""
+        computed = {name: self.layouts[name] for name in node.inputs if name in self.layouts}
+        lead = next((each for each in computed.values() if each.moves_values), None)
+        if lead is None or len(node.shape) > len(lead.shape):
+            return None
+        rank = len(self.builder.shapes[lead.base])
+        places = [lead.axes.index(axis) if axis in lead.axes else None for axis in range(rank)]
+        op = _with_axes_moved(node.op, lead, places)
+        axes = lead.axes
+        if isinstance(op, ops.Reduce) and not op.keepdims:
+            kept = [axis for axis in range(rank) if axis not in op.axes]
+            axes = tuple(None if axis is None else kept.index(axis) for axis in axes if axis not in op.axes)
+        if op is None or any(axis is None and length > 1 for axis, length in zip(axes, node.shape, strict=True)):
+            return None
+        moved = {name: _layout_moved(layout, len(lead.axes), places) for name, layout in computed.items()}
+        if any(layout.moves_values for layout in moved.values()):
+            return None
+        operands: list[Operand] = []
+        for name in node.inputs:
+            if name in moved:
+                operands.append(self.carry_out(name, moved[name]))
+            else:
+                weight = self.graph.weights[name]
+                operands.append(
+                    weight if isinstance(op, ops.Scale) else _constant_moved(weight, len(lead.axes), places)
+                )
+        return _Layout(self._add(node, op, operands), axes, node.shape)
+
+
+def _layout_moved(layout: _Layout, rank: int, places: list[int | None]) -> _Layout:
+    missing = rank - len(layout.shape)
+    axes, shape = (None,) * missing + layout.axes, (1,) * missing + layout.shape
+    return _Layout(layout.base, _pick(axes, places, None), _pick(shape, places, 1))
+
+
+def _constant_moved(values: np.ndarray, rank: int, places: list[int | None]) -> np.ndarray:
+    if values.size == 1:
+        return values.reshape(()) if values.ndim < rank else values.reshape((1,) * len(places))
+    values = values.reshape((1,) * (rank - values.ndim) + values.shape)
+    order = [place for place in places if place is not None]
+    order += [axis for axis in range(rank) if axis not in order]
+    return values.transpose(order).reshape(_pick(values.shape, places, 1))
+
+
+def _pick(values: tuple, places: list[int | None], default: int | None) -> tuple:
+    return tuple(default if place is None else values[place] for place in places)
+
+
+def _with_axes_moved(op: ops.Op, layout: _Layout, places: list[int | None]) -> ops.Op | None:
+    """The operator that does to the base what `op` does to the tensor, if there is one."""
+    match op:
+        case ops.Binary() | ops.Clip() | ops.Curve():
+            return op
+        case ops.Divide():
+            return ops.Divide(_constant_moved(op.divisor, len(layout.axes), places))
+        case ops.Scale() | ops.Concat():
+            axis = layout.axes[op.axis]
+            return None if axis is None else replace(op, axis=axis)
+        case ops.Reduce() | ops.Softmax() | ops.L2Normalize():
+            axes = sorted(place for axis in op.axes if (place := layout.axes[axis]) is not None)
+            return replace(op, axes=tuple(axes)) if len(axes) == len(op.axes) else None
+        case ops.Pad():
+            return replace(op, before=_pick(op.before, places, 0), after=_pick(op.after, places, 0))
+        case ops.Slice():
+            return ops.Slice(_pick(op.start, places, 0), _pick(op.step, places, 1), _pick(op.count, places, 1))
+    return None
