@@ -36,6 +36,23 @@ def lenet() -> tuple[sym.Symbol, sym.Symbol]:
     return logits, 0.1 * sym.add_n(*excess)
 
 
+def fill_range(logits: sym.Symbol, parameters: gluon.ParameterDict, images: mx.nd.NDArray) -> None:
+    """Stretch each hidden channel of LeNet up to LENET_LIMIT, so that one more fraction bit visibly saturates it.
+
+    ReLU and max pooling pass a positive factor through, and the next layer divides it out: the output is unchanged.
+    """
+    for layer, result, reader in (("conv1", "pool1", "conv2"), ("conv2", "pool2", "fc1"), ("fc1", "relu3", "fc2")):
+        part = gluon.SymbolBlock(logits.get_internals()[f"{result}_output"], sym.var("data"), parameters)
+        values = part(images).asnumpy().swapaxes(0, 1)
+        arrays = [parameters[key].data() for key in (f"{layer}_weight", f"{layer}_bias", f"{reader}_weight")]
+        weight, bias, following = (array.asnumpy() for array in arrays)
+        channels = len(weight)
+        top = np.percentile(values.reshape(channels, -1), 99.5, axis=1)
+        factor = np.where(top > 0.01, LENET_LIMIT / np.maximum(top, abs(weight).reshape(channels, -1).max(axis=1)), 1)
+        arrays[0][:], arrays[1][:] = (weight.T * factor).T, bias * factor
+        arrays[2][:] = (following.reshape(len(following), channels, -1) / factor[:, None]).reshape(following.shape)
+
+
 def resnet() -> tuple[sym.Symbol, sym.Symbol]:
     """The logits of three residual blocks of depthwise and pointwise layers, and no penalty."""
 
@@ -48,7 +65,7 @@ def resnet() -> tuple[sym.Symbol, sym.Symbol]:
         return sym.Activation(flow, act_type="relu", name=f"{name}_relu")
 
     flow = sym.var("data")
-    for index, (channels, stride) in enumerate(((16, 2), (32, 2), (64, 2)), start=1):
+    for index, (channels, stride) in enumerate(((24, 2), (48, 2), (96, 2)), start=1):
         flow = relu(unit(flow, f"conv{index}", channels, 3, stride), f"conv{index}")
         branch = relu(unit(flow, f"depthwise{index}", channels, 3, groups=channels), f"depthwise{index}")
         branch = unit(branch, f"pointwise{index}", channels, 1)
@@ -68,7 +85,7 @@ class Recipe:
     learning_rate: float
 
 
-RECIPES = {"lenet": Recipe(lenet, 1.0, 8, 0.005), "resnet": Recipe(resnet, 255.0, 4, 0.01)}
+RECIPES = {"lenet": Recipe(lenet, 1.0, 8, 0.005), "resnet": Recipe(resnet, 255.0, 5, 0.01)}
 
 
 def read_split(folder: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -115,6 +132,8 @@ def train(name: str, folder: Path) -> None:
         predictions = np.concatenate([block(as_input(chunk))[0].asnumpy().argmax(axis=1) for chunk in chunks])
         print(f"{name}, epoch {epoch + 1}: {np.mean(predictions == test_labels):.2%} of the test set", flush=True)
 
+    if name == "lenet":
+        fill_range(logits, parameters, as_input(pixels[:2000]))
     auxiliary = logits.list_auxiliary_states()
     arrays = {f"{'aux' if key in auxiliary else 'arg'}:{key}": value.data() for key, value in parameters.items()}
     mx.nd.save(str(OUTPUT / f"{name}-0000.params"), arrays)

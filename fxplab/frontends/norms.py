@@ -33,6 +33,10 @@ class Norm:
         """The number of axes."""
         return len(self.shape)
 
+    def with_shape(self, shape: Shape) -> "Norm":
+        """The same norms, with axes of length 1 added or repeated."""
+        return replace(self, shape=shape)
+
     def at_least(self, bound: float) -> "Norm":
         """The norm kept from going below `bound`."""
         return replace(self, op=replace(self.op, minimum=max(self.op.minimum, max(bound, 0.0) ** 2)))

@@ -32,7 +32,7 @@ _RECIPES = {
 
 
 def read_network(path: Path, shapes: object = None) -> Graph:
-    """The graph in an ONNX file or an MXNet checkpoint. A checkpoint's prefix, or a folder with one network, will do."""
+    """The graph in an ONNX file or an MXNet checkpoint. A prefix, or a folder with one network, will do."""
     try:
         path = _network_file(path)
         suffix = path.suffix.lower()

@@ -1,0 +1,84 @@
+"""The ONNX operators that exporters use for arithmetic on shapes and weights. They are worked out at import."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fxplab.errors import FxpError
+from fxplab.frontends.network import Value, check_size, integers
+from fxplab.frontends.steps import Rules
+
+CONSTANT_RULES = Rules()
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    **{"Equal": np.equal, "Less": np.less, "Greater": np.greater},
+    **{"LessOrEqual": np.less_equal, "GreaterOrEqual": np.greater_equal},
+    **{"Not": np.logical_not, "And": np.logical_and, "Or": np.logical_or, "Xor": np.logical_xor, "Where": np.where},
+    **{"Floor": np.floor, "Ceil": np.ceil, "Round": np.rint, "Sign": np.sign},
+    **{"Log": np.log, "Sin": np.sin, "Cos": np.cos},
+}
+
+
+def _elementwise(function: Callable[..., Any], *operands: np.ndarray) -> np.ndarray:
+    if len(operands) != getattr(function, "nin", 3):
+        raise FxpError(f"it cannot take {len(operands)} operands")
+    check_size(np.broadcast_shapes(*(each.shape for each in operands)))
+    return np.asarray(function(*operands))
+
+
+for _operator, _function in _ELEMENTWISE.items():
+    CONSTANT_RULES.add(_operator, constants_only=True)(partial(_elementwise, _function))
+
+
+@CONSTANT_RULES.add("Mod", constants_only=True)
+def _modulo(left: np.ndarray, right: np.ndarray, *, fmod: int = 0) -> np.ndarray:
+    return _elementwise(np.fmod if fmod else np.mod, left, right)
+
+
+@CONSTANT_RULES.add("Constant", constants_only=True)
+def _constant(
+    *,
+    value: Any = None,
+    value_float: Any = None,
+    value_floats: Any = None,
+    value_int: Any = None,
+    value_ints: Any = None,
+) -> np.ndarray:
+    (given,) = (each for each in (value, value_float, value_floats, value_int, value_ints) if each is not None)
+    return np.asarray(given, dtype=np.int64 if given is value_ints else None)
+
+
+@CONSTANT_RULES.add("Shape", takes_norms=True)
+def _shape(data: Value, *, start: int = 0, end: int | None = None) -> np.ndarray:
+    return np.array(data.shape[start:end], dtype=np.int64)
+
+
+@CONSTANT_RULES.add("Size")
+def _size(data: Value) -> np.ndarray:
+    return np.array(math.prod(data.shape), dtype=np.int64)
+
+
+@CONSTANT_RULES.add("ConstantOfShape", constants_only=True)
+def _constant_of_shape(shape: np.ndarray, *, value: Any = 0.0) -> np.ndarray:
+    check_size(integers(shape))
+    return np.broadcast_to(np.reshape(value, ()), integers(shape))
+
+
+@CONSTANT_RULES.add("Range", constants_only=True)
+def _range(start: np.ndarray, limit: np.ndarray, delta: np.ndarray) -> np.ndarray:
+    check_size([math.ceil((limit.item() - start.item()) / delta.item())])
+    return np.arange(start.item(), limit.item(), delta.item())
+
+
+@CONSTANT_RULES.add("Tile", constants_only=True)
+def _tile(data: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+    check_size([length * count for length, count in zip(data.shape, integers(repeats), strict=True)])
+    return np.tile(data, integers(repeats))
+
+
+@CONSTANT_RULES.add("ReduceProd", constants_only=True)
+def _product(data: np.ndarray, axes: object = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> np.ndarray:
+    chosen = integers(axes) or (() if noop_with_empty_axes else None)
+    return np.asarray(np.prod(data, axis=chosen, keepdims=bool(keepdims)))

@@ -1,0 +1,174 @@
+"""An ONNX file, turned into a graph."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
+
+from fxplab.errors import FxpError
+from fxplab.files import read_file
+from fxplab.frontends.inputs import Declared, settle_shapes
+from fxplab.frontends.network import Network, check_size
+from fxplab.frontends.onnx_ops import RULES
+from fxplab.frontends.steps import MAX_FOLDED_VALUES, MAX_STEPS, Step, lower_steps, needed_steps
+from fxplab.graph import Graph
+
+OLDEST_OPSET = 7  # the first that broadcasts as NumPy does
+MAX_FUNCTION_DEPTH = 32
+_STANDARD_DOMAINS = ("", "ai.onnx")
+_QUANTIZED = ("QuantizeLinear", "DequantizeLinear", "QLinear", "DynamicQuantize", "ConvInteger", "MatMulInteger")
+_DAMAGE = (ArithmeticError, LookupError, TypeError, ValueError)
+
+
+def read_onnx(path: Path, shapes: object = None) -> Graph:
+    """The graph in an ONNX file, whose external data must lie in its folder."""
+    model = onnx.ModelProto()
+    try:
+        model.ParseFromString(read_file(path))
+        if not model.graph.output:
+            raise DecodeError
+    except (DecodeError, UnicodeError):
+        raise FxpError(
+            f"{path} is cut short, damaged, or not a network. fxplab reads ONNX files, MXNet checkpoints "
+            "(x-symbol.json with x-0000.params) and its own saved models. Copy or export it again."
+        ) from None
+    opset = max((each.version for each in model.opset_import if each.domain in _STANDARD_DOMAINS), default=0)
+    if opset < OLDEST_OPSET:
+        raise FxpError(
+            f"{path} has ONNX opset {opset or 'none (is it cut short?)'}, and fxplab reads {OLDEST_OPSET} and later. "
+            "Export it again, or use onnx.version_converter."
+        )
+    outputs = [str(each.name) for each in model.graph.output]
+    try:
+        parser = _Parser(model, path)
+        parser.add_steps(model.graph.node, {}, {}, ())
+        steps = needed_steps(parser.steps, outputs)
+        read = {*outputs, *(key for step in steps for key in step.operands)}
+        weights = {str(each.name): parser.array(each) for each in model.graph.initializer if each.name in read}
+    except _DAMAGE as error:
+        raise FxpError(f"{path} is damaged ({error}). Copy or export it again.") from error
+    if quantized := next((step for step in steps if any(word in step.operator for word in _QUANTIZED)), None):
+        raise FxpError(
+            f"{path} is already quantized: layer {quantized.name!r} is a {quantized.operator}. "
+            "Load the float model that it was made from, and let fxplab choose the formats."
+        )
+    stored = {each.name for each in model.graph.initializer}  # early files list their weights as inputs too
+    declared = {str(each.name): _declared_shape(each) for each in model.graph.input if each.name not in stored}
+    settled = settle_shapes(declared, shapes)
+    is_single = all(shape and shape[0] == 1 for shape in declared.values())
+    # The file's constants may spell out its batch, so that one counts, whatever the user's is.
+    batches = {shape[0] for shape in declared.values() if shape and shape[0]}
+    if len(batches) == 1:
+        settled = {name: (*batches, *shape[1:]) for name, shape in settled.items()}
+    network = Network(settled, is_single)
+    return network.finish(lower_steps(network, steps, {**weights, **network.inputs}, outputs, RULES, opset=opset))
+
+
+def _declared_shape(value: onnx.ValueInfoProto) -> Declared:
+    if not value.type.HasField("tensor_type") or value.type.tensor_type.elem_type == TensorProto.STRING:
+        raise FxpError(f"Input {value.name!r} is not a tensor of numbers, which is all that fxplab takes.")
+    tensor = value.type.tensor_type
+    return (
+        [each.dim_value if each.dim_value > 0 else None for each in tensor.shape.dim]
+        if tensor.HasField("shape")
+        else None
+    )
+
+
+class _Parser:
+    """Turns nodes into steps, with the model's own functions written out in place, and tensors into arrays."""
+
+    def __init__(self, model: onnx.ModelProto, path: Path) -> None:
+        self.functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+        self.path = path
+        self.steps: list[Step] = []
+        self._nodes_seen = self._values_read = 0
+        self._external: dict[Path, bytes] = {}
+
+    def add_steps(
+        self, nodes: Sequence[onnx.NodeProto], keys: dict[str, Any], arguments: dict[str, Any], callers: tuple[str, ...]
+    ) -> None:
+        """Inside a function, `keys` and `arguments` hold what its caller passed for operands and attributes."""
+        scope = self._nodes_seen
+
+        def key(name: str) -> Any:
+            return keys.get(name, (scope, name) if callers else str(name)) if name else None
+
+        for node in nodes:
+            self._nodes_seen += 1
+            if self._nodes_seen > MAX_STEPS or len(callers) > MAX_FUNCTION_DEPTH:
+                raise FxpError(
+                    f"The network is over the limit of {MAX_STEPS:,} operators or {MAX_FUNCTION_DEPTH} nested functions."
+                )
+            name = "/".join((*callers, str(node.name or next(iter(node.output), node.op_type))))
+            attributes = {}
+            for each in node.attribute:
+                if not each.ref_attr_name:
+                    attributes[str(each.name)] = self._attribute(each)
+                elif each.ref_attr_name in arguments:
+                    attributes[str(each.name)] = arguments[each.ref_attr_name]
+            operands, results = tuple(map(key, node.input)), tuple(map(key, node.output))
+            if function := self.functions.get((node.domain, node.op_type, node.overload)):
+                passed = dict.fromkeys(function.input) | dict(zip(function.input, operands, strict=False))
+                passed |= {inner: outer for inner, outer in zip(function.output, results, strict=False) if outer}
+                defaults = {each.name: self._attribute(each) for each in function.attribute_proto}
+                self.add_steps(function.node, passed, defaults | attributes, (*callers, name.rpartition("/")[2]))
+            else:
+                operator = node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+                while operands and operands[-1] is None:
+                    operands = operands[:-1]
+                self.steps.append(Step(name, str(operator), operands, results, attributes))
+
+    def _attribute(self, attribute: AttributeProto) -> Any:
+        value = helper.get_attribute_value(attribute)
+        if isinstance(value, TensorProto):
+            return self.array(value)
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    def array(self, tensor: TensorProto) -> np.ndarray:
+        """A tensor's values: integers and truth values as they are, and other numbers in float64."""
+        try:
+            check_size(tensor.dims)
+        except FxpError as error:
+            raise FxpError(f"Weight {tensor.name!r}: {error}.") from None
+        self._values_read += math.prod(tensor.dims)
+        if self._values_read > MAX_FOLDED_VALUES:
+            raise FxpError(f"The weights are over the limit of {MAX_FOLDED_VALUES:,} values in all.")
+        if min(tensor.dims, default=0) < 0:
+            raise ValueError(f"{tensor.name!r} has shape {tuple(tensor.dims)}")
+        if tensor.data_location == TensorProto.EXTERNAL:
+            tensor.raw_data = self._external_bytes(tensor)
+            tensor.data_location = TensorProto.DEFAULT
+        values = numpy_helper.to_array(tensor)
+        with np.errstate(invalid="ignore"):
+            return values if values.dtype.kind in "biuOc" else values.astype(np.float64)
+
+    def _external_bytes(self, tensor: TensorProto) -> bytes:
+        entries = {each.key: each.value for each in tensor.external_data}
+        location = str(entries.get("location", "")).replace("\\", "/")
+        path = self.path.parent / location
+        # A download cache links the model and its data alike into one other folder.
+        homes = (self.path.parent.resolve(), self.path.resolve().parent)
+        if not any(Path(os.path.realpath(path)).is_relative_to(home) for home in homes):
+            raise FxpError(
+                f"Weight {tensor.name!r} is stored in {location!r}, outside the model's folder. "
+                "Save the model again with its external data beside it."
+            )
+        if path not in self._external:
+            try:
+                self._external[path] = read_file(path)
+            except FxpError as error:
+                raise FxpError(
+                    f"The model keeps its weights in {location!r}, which must lie beside it. {error}"
+                ) from None
+        data, start = self._external[path], int(entries.get("offset", 0))
+        stop = start + int(entries["length"]) if "length" in entries else len(data)
+        if not 0 <= start <= stop <= len(data):
+            raise FxpError(f"{path} is cut short: weight {tensor.name!r} ends at byte {stop:,}. Copy it again.")
+        return data[start:stop]

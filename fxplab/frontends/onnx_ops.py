@@ -1,0 +1,316 @@
+"""ONNX's operators. Each rule's keywords are the operator's attributes, with ONNX's defaults.
+
+Where a later opset made an attribute into an operand, one parameter takes either.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from fxplab.errors import FxpError
+from fxplab.frontends import layers, norms, views
+from fxplab.frontends.network import (
+    MIXES_SAMPLES,
+    Tensor,
+    UnsupportedOperator,
+    Value,
+    constant,
+    integers,
+    positive_axis,
+)
+from fxplab.frontends.norms import Norm
+from fxplab.frontends.onnx_constants import CONSTANT_RULES
+from fxplab.frontends.steps import Rules
+from fxplab.graph import Window
+
+RULES = Rules(CONSTANT_RULES)
+_FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
+
+for _operator, _kind in {"Add": "add", "Sub": "subtract", "Mul": "multiply"}.items():
+    RULES.add(_operator, takes_norms=True)(partial(norms.binary, _kind))
+for _operator in ("Sigmoid", "Tanh", "Exp"):
+    RULES.add(_operator)(partial(layers.curve, _operator.lower()))
+RULES.add("HardSwish")(partial(layers.curve, "hard_swish"))
+RULES.add("Relu")(layers.relu)
+RULES.add("Neg")(layers.negative)
+RULES.add("Abs")(layers.absolute)
+RULES.add("PRelu")(partial(layers.binary, "prelu"))
+RULES.add("MatMul")(layers.matmul)
+RULES.add("GlobalAveragePool")(partial(layers.global_pool, "average"))
+RULES.add("GlobalMaxPool")(partial(layers.global_pool, "max"))
+RULES.add("Identity", takes_norms=True)(lambda data: data)
+RULES.add("Sqrt")(lambda data: norms.power(data, 0.5))
+RULES.add("Reciprocal", takes_norms=True)(lambda data: norms.binary("divide", np.ones(()), data))
+
+
+def _chain(kind: str, *operands: Any) -> Any:
+    return reduce(partial(norms.binary, kind), operands)
+
+
+for _operator, _kind in {"Sum": "add", "Max": "maximum", "Min": "minimum"}.items():
+    RULES.add(_operator, takes_norms=True)(partial(_chain, _kind))
+
+
+@RULES.add("Mean")
+def _mean(*operands: Value) -> Value:
+    return layers.binary("divide", _chain("add", *operands), len(operands))
+
+
+@RULES.add("Div", takes_norms=True)
+def _divide(left: Any, right: Any) -> Any:
+    quotient = norms.binary("divide", left, right)
+    if all(isinstance(each, np.ndarray) and each.dtype.kind in "iu" for each in (left, right)):
+        return np.asarray((left - np.fmod(left, right)) // right)  # integers divide toward zero
+    return quotient
+
+
+@RULES.add("Pow")
+def _power(base: Value, exponent: Value) -> Any:
+    if isinstance(exponent, Tensor) or exponent.size != 1:
+        raise UnsupportedOperator("with an exponent that is not one constant")
+    return norms.power(base, exponent.item())
+
+
+@RULES.add("Cast", "saturate round_mode", takes_norms=True)
+def _cast(data: Any, *, to: int) -> Any:
+    if isinstance(data, np.ndarray):
+        converted = data.astype(helper.tensor_dtype_to_np_dtype(to))
+        return converted.astype(np.float64) if to in _FLOAT_TYPES else converted
+    if to not in _FLOAT_TYPES:
+        raise UnsupportedOperator(f"to {TensorProto.DataType.Name(to)}")
+    return data
+
+
+@RULES.add("CastLike", "saturate round_mode", takes_norms=True)
+def _cast_like(data: Any, other: Any) -> Any:
+    is_array = isinstance(other, np.ndarray)
+    return _cast(data, to=helper.np_dtype_to_tensor_dtype(other.dtype) if is_array else TensorProto.DOUBLE)
+
+
+@RULES.add("Dropout", "seed")
+def _dropout(data: Value, ratio: Any = 0.5, training_mode: Any = False) -> Value:
+    if training_mode is not None and constant(training_mode, "training_mode") and (ratio is None or ratio != 0):
+        raise FxpError("with training_mode it is random; export the network in evaluation mode")
+    return data
+
+
+@RULES.add("Clip", takes_norms=True)
+def _clip(data: Any, min: Any = None, max: Any = None) -> Any:
+    if isinstance(data, Norm) and min is not None and (max is None or constant(max, "upper bound") > 3e38):
+        return norms.binary("maximum", data, constant(min, "lower bound"))
+    norms.refuse([data, min, max])
+    return layers.clip(data, min, max)
+
+
+@RULES.add("LeakyRelu")
+def _leaky_relu(data: Value, *, alpha: float = 0.01) -> Value:
+    return layers.binary("prelu", data, float(alpha))
+
+
+@RULES.add("HardSigmoid")
+def _hard_sigmoid(data: Value, *, alpha: float = 0.2, beta: float = 0.5) -> Value:
+    return layers.curve("hard_sigmoid", data, alpha, beta)
+
+
+@RULES.add("Swish")
+def _swish(data: Value, *, alpha: float = 1.0) -> Value:
+    if alpha == 1:
+        return layers.curve("swish", data)
+    return layers.binary("multiply", data, layers.curve("sigmoid", layers.binary("multiply", data, float(alpha))))
+
+
+def _softmax(log: bool, data: Value, *, opset: int, axis: int | None = None) -> Value:
+    if opset >= 13:
+        return layers.softmax(data, [-1 if axis is None else axis], log)
+    # Earlier opsets take every axis from `axis` on together.
+    return layers.softmax(data, range(positive_axis(1 if axis is None else axis, data.ndim), data.ndim), log)
+
+
+RULES.add("Softmax")(partial(_softmax, False))
+RULES.add("LogSoftmax")(partial(_softmax, True))
+
+
+@RULES.add("LpNormalization")
+def _lp_normalization(data: Value, *, axis: int = -1, p: int = 2) -> Value:
+    if p != 2:
+        raise UnsupportedOperator(f"with p={p}")
+    return layers.l2_normalize(data, [axis])
+
+
+def _reduce(kind: str, data: Value, axes: object = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Any:
+    chosen = integers(axes) or (() if noop_with_empty_axes else range(data.ndim))
+    if kind in ("sum_square", "l2"):
+        squares = layers.reduce("sum", layers.binary("multiply", data, data), chosen, bool(keepdims))
+        return norms.power(squares, 0.5) if kind == "l2" else squares
+    return layers.reduce(kind, data, chosen, bool(keepdims))
+
+
+for _kind in ("mean", "sum", "max", "min", "sum_square", "l2"):
+    RULES.add(f"Reduce{_kind.title().replace('_', '')}")(partial(_reduce, _kind))
+
+
+@RULES.add("Gemm")
+def _gemm(
+    left: Value,
+    right: Value,
+    bias: Value | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Value:
+    if (left.ndim, right.ndim) != (2, 2):
+        raise FxpError(f"it takes two matrices, not shapes {left.shape} and {right.shape}")
+    left = views.transpose(left, part="left") if transA else left
+    result = layers.matmul(left, views.transpose(right, part="right") if transB else right)
+    result = result if alpha == 1 else layers.binary("multiply", result, float(alpha))
+    if bias is None or beta == 0:
+        return result
+    return layers.binary("add", result, bias if beta == 1 else layers.binary("multiply", bias, float(beta)))
+
+
+def _window(
+    data: Value, size: object, strides: object, dilations: object, pads: object, auto_pad: str, ceil_mode: int = 0
+) -> Window:
+    amounts, spatial = integers(pads), data.shape[2:]
+    before, after = amounts[: len(amounts) // 2], amounts[len(amounts) // 2 :]
+    window = Window(integers(size), integers(strides), integers(dilations), before, after)
+    if len(spatial) != len(window.size):
+        raise FxpError(f"a {len(window.size)}-D window does not suit an input of shape {data.shape}")
+    if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
+        return layers.same_padding(window, spatial, extra_first=auto_pad == "SAME_LOWER")
+    if auto_pad not in ("NOTSET", "VALID", "") or (auto_pad == "VALID" and any(amounts)):
+        raise FxpError(f"auto_pad={auto_pad!r} with pads={amounts} is not supported")
+    return layers.round_up(window, spatial, may_start_in_padding=False) if ceil_mode else window
+
+
+@RULES.add("Conv")
+def _convolution(
+    data: Value,
+    weight: Value,
+    bias: Value | None = None,
+    *,
+    kernel_shape: object = None,
+    strides: object = None,
+    dilations: object = None,
+    pads: object = None,
+    auto_pad: str = "NOTSET",
+    group: int = 1,
+) -> Value:
+    window = _window(data, kernel_shape or weight.shape[2:], strides, dilations, pads, auto_pad)
+    return layers.convolution(data, weight, bias, window, group)
+
+
+def _pool(
+    kind: str,
+    data: Value,
+    *,
+    kernel_shape: object,
+    strides: object = None,
+    dilations: object = None,
+    pads: object = None,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+) -> Value:
+    window = _window(data, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    return layers.pool(kind, data, window, bool(count_include_pad))
+
+
+RULES.add("MaxPool", "storage_order")(partial(_pool, "max"))  # the order is that of the indices, which aren't offered
+RULES.add("AveragePool")(partial(_pool, "average"))
+
+
+@RULES.add("BatchNormalization", "momentum")
+def _batch_norm(
+    data: Value, *statistics: Value, result_count: int, epsilon: float = 1e-5, spatial: int = 1, training_mode: int = 0
+) -> Value:
+    if training_mode or result_count > 1:
+        raise FxpError("in training_mode it mixes the samples of a batch; export the network in evaluation mode")
+    if spatial:
+        return layers.batch_norm(data, statistics, epsilon)
+    return views.reshape(layers.batch_norm(views.flatten(data, "flatten"), statistics, epsilon), data.shape)
+
+
+@RULES.add("Concat")
+def _concat(*parts: Value, axis: int) -> Value:
+    return views.concat(parts, axis)
+
+
+@RULES.add("Split")
+def _split(
+    data: Value, split: object = None, *, result_count: int, axis: int = 0, num_outputs: int | None = None
+) -> list[Value]:
+    total, count = data.shape[positive_axis(axis, data.ndim)], result_count
+    if num_outputs not in (None, count):
+        raise FxpError(f"it has {count} outputs, but num_outputs={num_outputs}")
+    most = -(-total // count)
+    return views.split(data, axis, integers(split) or [most] * (count - 1) + [total - most * (count - 1)])
+
+
+@RULES.add("Reshape")
+def _reshape(data: Value, shape: object, *, allowzero: int = 0) -> Value:
+    lengths = integers(shape)
+    return views.reshape(data, [each if each or allowzero else data.shape[axis] for axis, each in enumerate(lengths)])
+
+
+@RULES.add("Flatten")
+def _flatten(data: Value, *, axis: int = 1) -> Value:
+    axis = axis if axis == data.ndim else positive_axis(axis, data.ndim)
+    if axis == 0 and isinstance(data, Tensor) and not data.network.single:
+        raise FxpError(MIXES_SAMPLES)
+    return views.reshape(data, (math.prod(data.shape[:axis]), math.prod(data.shape[axis:])))
+
+
+@RULES.add("Squeeze")
+def _squeeze(data: Value, axes: object = None) -> Value:
+    return views.squeeze(data, integers(axes) or None)
+
+
+@RULES.add("Unsqueeze", takes_norms=True)
+def _unsqueeze(data: Any, axes: object) -> Any:
+    if isinstance(data, Norm):
+        return data.with_shape(views.unsqueeze(np.broadcast_to(0, data.shape), integers(axes)).shape)
+    return views.unsqueeze(data, integers(axes))
+
+
+@RULES.add("Expand", takes_norms=True)
+def _expand(data: Any, shape: object) -> Any:
+    if isinstance(data, Norm):
+        return data.with_shape(np.broadcast_shapes(data.shape, integers(shape)))
+    return views.broadcast(data, integers(shape))
+
+
+@RULES.add("Transpose")
+def _transpose(data: Value, *, perm: object = None) -> Value:
+    return views.transpose(data, integers(perm))
+
+
+@RULES.add("Gather")
+def _gather(data: Value, indices: Value, *, axis: int = 0) -> Value:
+    return views.gather(data, indices, axis)
+
+
+@RULES.add("Slice")
+def _slice(data: Value, starts: object, ends: object, axes: object = None, steps: object = None) -> Value:
+    count = len(integers(starts))
+    chosen, strides = integers(axes) or range(count), integers(steps) or (1,) * count
+    slices = {}
+    for axis, start, end, step in zip(chosen, integers(starts), integers(ends), strides, strict=True):
+        slices[axis] = slice(max(start, -data.shape[axis]), end, step)  # ONNX holds a start inside the axis
+    return views.take_slices(data, slices)
+
+
+@RULES.add("Pad")
+def _pad(data: Value, pads: object, value: Any = None, axes: object = None, *, mode: str = "constant") -> Value:
+    amounts = integers(pads)
+    chosen: Sequence[int] = [positive_axis(axis, data.ndim) for axis in integers(axes)] or range(data.ndim)
+    before, after = [0] * data.ndim, [0] * data.ndim
+    for axis, first, last in zip(chosen, amounts[: len(chosen)], amounts[len(chosen) :], strict=True):
+        before[axis], after[axis] = first, last
+    return views.pad(data, before, after, mode, 0.0 if value is None else constant(value, "value").item())
