@@ -1,5 +1,66 @@
 """Learn and choose fixed-point formats for neural networks, down to the RISC-V instruction."""
 
-from fxplab.errors import FxpError, FxpWarning
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["FxpError", "FxpWarning"]
+from fxplab.errors import FxpError, FxpWarning
+from fxplab.fixed import FixedArray, Format, quantize
+
+if TYPE_CHECKING:
+    from fxplab import examples
+    from fxplab.compiler import Program, build
+    from fxplab.emulator import Machine
+    from fxplab.loading import from_function, from_mxnet, load
+    from fxplab.model import Model
+    from fxplab.tuner import sweep, tune
+    from fxplab.widgets import Lab
+
+__all__ = [
+    "FixedArray",
+    "Format",
+    "FxpError",
+    "FxpWarning",
+    "Lab",
+    "Machine",
+    "Model",
+    "Program",
+    "build",
+    "examples",
+    "from_function",
+    "from_mxnet",
+    "load",
+    "quantize",
+    "sweep",
+    "tune",
+]
+
+# Imported on first use, so that `import fxplab` stays quick and loads none of mxnet, onnx, plotly or llvmlite.
+_HOMES = {
+    "Lab": "widgets",
+    "Machine": "emulator",
+    "Model": "model",
+    "Program": "compiler",
+    "build": "compiler",
+    "from_function": "loading",
+    "from_mxnet": "loading",
+    "load": "loading",
+    "sweep": "tuner",
+    "tune": "tuner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"fxplab.{_HOMES[name]}"), name)
+    if name in ("examples", "widgets"):
+        return importlib.import_module(f"fxplab.{name}")
+    raise AttributeError(f"module 'fxplab' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(ipython: Any) -> None:
+    """`%load_ext fxplab` adds the `%%riscv` cell magic."""
+    importlib.import_module("fxplab.widgets.magic").register(ipython)

@@ -42,23 +42,23 @@ def _limbs(values: Exact, bits: int) -> Iterator[tuple[int, np.ndarray]]:
         yield shift, np.asarray(signs * ((magnitudes >> shift) & ((1 << bits) - 1)), dtype=np.float64)
 
 
-def per_product_dot(left: Exact, right: Exact, format: Format, modes: Modes) -> Exact:
-    """The matrix product in which each product is first brought to `format`, as the proposal has it."""
+def per_product_dot(left: Exact, right: Exact, bring: Callable[[Exact], Exact]) -> Exact:
+    """The matrix product in which `bring` first takes each product to the result's format, as the proposal has it."""
     terms = left.raw.shape[-1]
     stack = np.broadcast_shapes(left.raw.shape[:-2], right.raw.shape[:-2])
-    total = Exact.of(np.zeros((*stack, left.raw.shape[-2], right.raw.shape[-1]), np.int8), format.point)
+    total = bring(Exact.of(np.zeros((*stack, left.raw.shape[-2], right.raw.shape[-1]), np.int8)))
     block = max(1, _PRODUCTS_AT_ONCE // max(total.raw.size, 1))
     right_point: Point = right.point if np.ndim(right.point) < 2 else right.point[..., None, :, :]
     for start in range(0, terms, block):
         rows = Exact(left.raw[..., :, start : start + block, None], left.point, left.bound)
         columns = Exact(right.raw[..., None, start : start + block, :], right_point, right.bound)
-        total += (rows * columns).cast(format, modes.rounding, modes.overflow).sum([-2])
+        total += bring(rows * columns).sum([-2])
     return total
 
 
 def accumulate(left: Exact, right: Exact, format: Format, modes: Modes) -> Exact:
     """What the accumulator holds after the product of two (stacks of) matrices."""
     if modes.accumulator == "per_product":
-        return per_product_dot(left, right, format, modes)
+        return per_product_dot(left, right, lambda products: products.cast(format, modes.rounding, modes.overflow))
     total = exact_dot(left, right, left.raw.shape[-1])
     return total.wrapped(32) if modes.accumulator == "wrap32" else total

@@ -30,7 +30,7 @@ def _converted(raw: Any, dtype: Any) -> np.ndarray:
 
 
 def _powers_of_two(exponents: Point, dtype: Any) -> np.ndarray:
-    return np.asarray(2 ** np.asarray(exponents, dtype=object), dtype=dtype)
+    return np.asarray(2 ** np.asarray(exponents).astype(object), dtype=dtype)
 
 
 def _largest(points: Point) -> int:

@@ -1,7 +1,7 @@
 """The only way to make a Graph, so that every graph has been checked."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from types import MappingProxyType
 
 import numpy as np
@@ -55,8 +55,9 @@ class GraphBuilder:
         *operands: Operand,
         bias: np.ndarray | None = None,
         activation: Activation | None = None,
+        weight_names: Iterator[str] | None = None,
     ) -> str:
-        """Add a layer and return its name. An operand that is an array becomes the weight `<name>.weight`."""
+        """Add a layer and return its name. An array operand becomes a weight, by default named `<name>.weight`."""
         try:
             if len(self._nodes) >= MAX_LAYERS:
                 raise FxpError(f"the network is over the limit of {MAX_LAYERS:,} layers")
@@ -71,7 +72,10 @@ class GraphBuilder:
         except FxpError as error:
             raise FxpError(f"Layer {name!r} ({op.label}): {error}.") from None
         name = self._claim(name, shape)
-        inputs = tuple(each if isinstance(each, str) else self._weight(f"{name}.weight", each) for each in checked)
+        names = weight_names or iter(())
+        inputs = tuple(
+            each if isinstance(each, str) else self._weight(next(names, f"{name}.weight"), each) for each in checked
+        )
         self._nodes.append(Node(name, op, inputs, shape, bias, activation))
         return name
 

@@ -1,0 +1,45 @@
+"""The ways to get a Model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from fxplab import frontends, saving
+from fxplab.errors import FxpError
+from fxplab.files import PathLike, as_path
+from fxplab.fixed import Format
+from fxplab.graph import Graph
+from fxplab.model import Model
+from fxplab.simulator.plan import Plan
+
+DEFAULT_FORMAT = "fxp16_13"
+Shapes = Mapping[str, Sequence[int]]
+
+
+def load(path: PathLike, shapes: Shapes | None = None, format: str | Format | None = None) -> Model:
+    """Read an .onnx file, an MXNet checkpoint (`x-symbol.json` or `x-0000.params`), or what `Model.save` wrote.
+
+    `shapes` gives each input's shape, batch axis included, where the file leaves it open. Without a `format`, a saved
+    model keeps its own and any other network gets fxp16_13.
+    """
+    path = as_path(path)
+    if not saving.is_saved_model(path):
+        return _model(frontends.read_network(path, shapes), DEFAULT_FORMAT if format is None else format)
+    model = Model(*saving.load(path))
+    given = {name: tuple(shape[1:]) for name, shape in shapes.items()} if isinstance(shapes, Mapping) else {}
+    if not given.items() <= model.graph.inputs.items():
+        raise FxpError(f"{path} was saved for samples of shape {dict(model.graph.inputs)}. Leave `shapes` out.")
+    return model.with_format(format)
+
+
+def from_mxnet(block: Any, shapes: Shapes | None = None, format: str | Format = DEFAULT_FORMAT) -> Model:
+    """Take a live Gluon block, or (symbol, params). `shapes` is such as `{"data": (1, 1, 28, 28)}`."""
+    return _model(frontends.read_mxnet(block, shapes), format)
+
+
+def from_function(function: Callable[..., Any], shapes: Shapes, format: str | Format = DEFAULT_FORMAT) -> Model:
+    """Trace a small Python expression, such as `lambda a, b: a * b`. `shapes` has an entry for each argument."""
+    return _model(frontends.trace_function(function, shapes), format)
+
+
+def _model(graph: Graph, format: str | Format) -> Model:
+    return Model(graph, Plan.uniform(graph, format))

@@ -1,0 +1,157 @@
+"""The model that users hold: a float network, and a plan for running it in fixed point."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fxplab import saving
+from fxplab.errors import FxpError, FxpWarning
+from fxplab.files import PathLike
+from fxplab.fixed import FixedArray
+from fxplab.graph import Graph
+from fxplab.progress import progress_bar
+from fxplab.simulator.fixed_point import Simulator
+from fxplab.simulator.floating import run_float
+from fxplab.simulator.measuring import measure
+from fxplab.simulator.plan import FormatChoice, Plan, TensorFormat, format_text
+from fxplab.simulator.profile import Profile
+from fxplab.simulator.samples import Samples, check_labels
+from fxplab.simulator.weights import saturates
+
+_SATURATION_WORTH_A_WARNING = 0.01
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A network with a format for each tensor. It never changes: `with_format` returns a new one.
+
+    Get one from `load`, `from_mxnet` or `from_function`. `graph` and `plan` are fxplab's own and may change.
+    """
+
+    graph: Graph
+    plan: Plan
+    class_names: tuple[str, ...] = ()
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        return Simulator(self.graph, self.plan)
+
+    @property
+    def formats(self) -> dict[str, TensorFormat]:
+        """Each tensor's format, in running order; a tuple where a weight has one per channel. Empty for float32."""
+        return dict(self.plan.formats)
+
+    @property
+    def rounding(self) -> str:
+        """How inputs, weights and every layer's result are rounded."""
+        return self.plan.modes.rounding
+
+    @property
+    def overflow(self) -> str:
+        """What happens to a layer's results past their range."""
+        return self.plan.modes.overflow
+
+    @property
+    def accumulator(self) -> str:
+        """How dot products are summed."""
+        return self.plan.modes.accumulator
+
+    def with_format(
+        self,
+        format: FormatChoice | None = None,
+        rounding: str | None = None,
+        overflow: str | None = None,
+        accumulator: str | None = None,
+        tensor: str | None = None,
+    ) -> "Model":
+        """This network with another format, for every tensor or only for `tensor`. What is omitted stays unchanged.
+
+        A weight may take a sequence of formats, one per output channel. "float32" gives the baseline for `build`.
+        The modes always apply to the whole network.
+        """
+        plan = self.plan.with_modes(self.plan.modes.changed(rounding, overflow, accumulator))
+        if tensor is not None:
+            if format is None:
+                raise FxpError(f"No format was given for {tensor!r}. Modes apply to the whole network: omit `tensor`.")
+            plan = plan.with_tensor(self.graph, tensor, format)
+        elif format is not None:
+            plan = Plan.uniform(self.graph, format, plan.modes)  # type: ignore[arg-type]
+        return replace(self, plan=plan)
+
+    def run_float(self, x: Any) -> Any:
+        """The original network's output, in float32, for a batch of samples (a dict of batches for several inputs).
+
+        A network with several outputs gives a tuple.
+        """
+        types = [np.dtype(np.float32)] * len(self.graph.outputs)
+        return self._outputs(self._in_chunks(x, types, lambda inputs: run_float(self.graph, inputs)), fixed=False)
+
+    def run(self, x: Any) -> Any:
+        """Like `run_float`, but a FixedArray with the bits that a RISC-V gives. Warns if the formats clearly misfit."""
+        if self.plan.is_float:
+            return self.run_float(x)
+        simulator, samples = self._simulator, Samples.check(self.graph, x)
+        saturated = dict.fromkeys(self.graph.inputs, 0.0)
+
+        def run_chunk(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+            for name, batch in inputs.items():
+                format = simulator.format(name)
+                if batch.min() < format.min or batch.max() > format.max:
+                    saturated[name] += saturates(batch, format, self.rounding).sum() / samples.batches[name].size
+            return [output.raw for output in simulator.run(inputs)]
+
+        raws = self._in_chunks(samples, [simulator.format(name).storage for name in self.graph.outputs], run_chunk)
+        self._warn(saturated | {name: simulator.weight(name).saturated_share for name in self.graph.weights})
+        return self._outputs(raws, fixed=True)
+
+    def profile(self, x: Any, labels: Any = None) -> Profile:
+        """What each tensor loses on these samples and why, with accuracy (given labels) and agreement with float."""
+        if self.plan.is_float:
+            raise FxpError("A float32 model has no fixed-point error to profile. Use with_format('fxp16_13') first.")
+        samples = Samples.check(self.graph, x)
+        return measure(self._simulator, samples, check_labels(self.graph, labels, len(samples)))
+
+    def save(self, path: PathLike) -> None:
+        """Write the network and its formats to one file, which `fxplab.load` reads. `.fxp` is the usual ending."""
+        saving.save(path, self.graph, self.plan, self.class_names)
+
+    def _in_chunks(
+        self, x: Any, types: Sequence[np.dtype], run: Callable[[dict[str, np.ndarray]], list[np.ndarray]]
+    ) -> list[np.ndarray]:
+        samples = Samples.check(self.graph, x)
+        shapes = [(len(samples), *self.graph.shapes[name]) for name in self.graph.outputs]
+        outputs = [np.empty(shape, dtype) for shape, dtype in zip(shapes, types, strict=True)]
+        with progress_bar(len(samples), "Running") as bar, np.errstate(over="ignore"):
+            for span in samples.spans(self.graph):
+                for output, part in zip(outputs, run(samples[span].floats()), strict=True):
+                    output[span] = part
+                bar.update(span.stop - span.start)
+        return outputs
+
+    def _outputs(self, arrays: Sequence[np.ndarray], fixed: bool) -> Any:
+        outputs: list[Any] = list(arrays)
+        if fixed:
+            formats = map(self._simulator.format, self.graph.outputs)
+            outputs = [FixedArray._wrap(*each, self.plan.modes) for each in zip(arrays, formats, strict=True)]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _warn(self, saturated: dict[str, float]) -> None:
+        worst = sorted((name for name in saturated if saturated[name] > _SATURATION_WORTH_A_WARNING), key=saturated.get)  # type: ignore[arg-type]
+        if worst:
+            named = [
+                f"{saturated[name]:.1%} of {name!r} in {format_text(self.formats[name])}" for name in worst[:-4:-1]
+            ]
+            others = f", and {len(worst) - 3} more tensors" if len(worst) > 3 else ""
+            advice = "Use fewer fraction bits, or let fxplab.tune(model, x) pick a format for each tensor."
+            warnings.warn(f"Values saturate: {', '.join(named)}{others}. {advice}", FxpWarning, stacklevel=3)
+
+    def __repr__(self) -> str:
+        formats = {format_text(format) for format in self.plan.formats.values()} or {"float32"}
+        inputs = ", ".join(f"{name!r} {shape}" for name, shape in self.graph.inputs.items())
+        format = formats.pop() if len(formats) == 1 else "mixed formats"
+        modes = f"{self.rounding}, {self.overflow}, {self.accumulator} accumulator"
+        return f"<Model: {len(self.graph.nodes)} layers on {inputs}; {format}, {modes}>"

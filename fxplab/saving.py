@@ -1,0 +1,155 @@
+"""The saved model: a zip of `fxplab.json` and plain little-endian arrays. docs/files.md gives the layout."""
+
+import dataclasses
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fxplab.errors import FxpError
+from fxplab.files import MAX_FILE_BYTES, PathLike, read_file, replacing
+from fxplab.fixed import FixedArray, Format
+from fxplab.fixed.modes import Modes
+from fxplab.graph import Activation, Graph, GraphBuilder, Window, ops
+from fxplab.graph.builder import check_shape
+from fxplab.simulator.plan import Plan, checked_format
+
+VERSION = 1
+_MANIFEST = "fxplab.json"
+_MAX_MANIFEST_BYTES = 2**26
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError),
+    *(ValueError, TypeError, LookupError, AttributeError),
+)
+
+
+def is_saved_model(path: Path) -> bool:
+    """Whether the file starts as ours do, whatever its name, or has our ending."""
+    try:
+        if path.is_file() and path.suffix.lower() != ".fxp":
+            with path.open("rb") as file:
+                head = file.read(64)
+            return head.startswith(b"PK") and _MANIFEST.encode() in head
+    except OSError:
+        return False
+    return path.suffix.lower() == ".fxp"
+
+
+def save(path: PathLike, graph: Graph, plan: Plan, class_names: Sequence[str]) -> None:
+    """Write a model atomically. The same model always gives the same bytes."""
+    arrays: list[np.ndarray] = []
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, Format):
+            return str(value)
+        if isinstance(value, np.ndarray):
+            arrays.append(value.astype("<f8"))
+            return {"array": len(arrays) - 1, "shape": value.shape}
+        return value.item() if isinstance(value, np.generic) else _fields(value)
+
+    manifest = {
+        "version": VERSION,
+        "inputs": dict(graph.inputs),
+        "layers": [
+            {
+                "name": node.name,
+                "op": type(node.op).__name__,
+                "attributes": node.op,
+                "operands": [graph.weights.get(name, name) for name in node.inputs],
+                "bias": node.bias,
+                "activation": node.activation,
+            }
+            for node in graph.nodes
+        ],
+        "outputs": graph.outputs,
+        "weights": list(graph.weights),
+        "plan": {name: value if name == "modes" else dict(value) for name, value in _fields(plan).items()},
+        "class_names": class_names,
+    }
+    text = json.dumps(manifest, default=encode)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED)
+        for index, array in enumerate(arrays):
+            archive.writestr(zipfile.ZipInfo(f"arrays/{index}"), array.tobytes(), zipfile.ZIP_DEFLATED, 1)
+
+
+def _fields(instance: Any) -> dict[str, Any]:
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+
+
+def load(path: Path) -> tuple[Graph, Plan, tuple[str, ...]]:
+    """Read what `save` wrote, checking all of it as an import would."""
+    data = read_file(path)
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            reader = _Reader(archive)
+            manifest = reader.manifest()
+            if (version := manifest["version"]) <= VERSION:
+                graph = reader.graph(manifest)
+                return graph, reader.plan(graph, manifest["plan"]), tuple(map(str, manifest["class_names"]))
+    except (*_DAMAGE, FxpError) as error:
+        raise FxpError(f"{path} is not a whole saved model: it is cut short or damaged ({error}).") from error
+    raise FxpError(f"{path} has format version {version}, and this fxplab reads up to {VERSION}. Upgrade fxplab.")
+
+
+class _Reader:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive, self._bytes_left = archive, 2 * MAX_FILE_BYTES
+
+    def manifest(self) -> dict[str, Any]:
+        return json.loads(self._entry(_MANIFEST, _MAX_MANIFEST_BYTES))
+
+    def graph(self, manifest: dict[str, Any]) -> Graph:
+        builder = GraphBuilder()
+        for name, shape in manifest["inputs"].items():
+            builder.input(name, shape)
+        weight_names = iter(manifest["weights"])
+        for layer in manifest["layers"]:
+            attributes = {name: self._attribute(name, value) for name, value in layer["attributes"].items()}
+            builder.add(
+                layer["name"],
+                ops.OPS[layer["op"]](**attributes),
+                *(each if isinstance(each, str) else self._array(each) for each in layer["operands"]),
+                bias=layer["bias"] and self._array(layer["bias"]),
+                activation=layer["activation"] and Activation(**layer["activation"]),
+                weight_names=weight_names,
+            )
+        return builder.finish(manifest["outputs"])
+
+    def plan(self, graph: Graph, saved: dict[str, Any]) -> Plan:
+        formats = {
+            name: checked_format(graph, name, saved["formats"][name]) for name in graph.tensors if saved["formats"]
+        }
+        plain, raw_weights, biases = Plan(formats), {}, {}
+        for name, entry in saved["raw_weights"].items():
+            raw = self._array(entry).reshape(graph.weights[name].shape)
+            raw_weights[name] = FixedArray(raw, plain.format(graph, name)).raw
+        for name, entry in saved["biases"].items():
+            biases[name] = np.asarray_chkfinite(self._array(entry)).reshape(
+                graph.shapes[graph.producers[name].inputs[1]][0]
+            )
+        reasons = {name: str(reason) for name, reason in saved["reasons"].items()}
+        return Plan(formats, Modes(**saved["modes"]), raw_weights, biases, reasons, dict(saved["tuning"]))
+
+    def _attribute(self, name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return Window(**value) if name == "window" else self._array(value)
+        return tuple(map(int, value)) if isinstance(value, list) else value
+
+    def _array(self, entry: dict[str, Any]) -> np.ndarray:
+        shape = check_shape(entry["shape"])
+        return np.frombuffer(self._entry(f"arrays/{entry['array']}", 8 * math.prod(shape)), "<f8").reshape(shape)
+
+    def _entry(self, name: str, most_bytes: int) -> bytes:
+        size = self._archive.getinfo(name).file_size
+        self._bytes_left -= size
+        if size > most_bytes or self._bytes_left < 0:
+            raise FxpError(f"{name} unpacks to more than it may")
+        with self._archive.open(name) as file:
+            return file.read(size + 1)

@@ -1,0 +1,70 @@
+"""Histograms that are filled chunk by chunk, and come out the same however the samples were cut."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+BINS = 128
+HELD, FLUSHED, SATURATED, OVERFLOWED = range(4)
+FATES = ("held", "flushed", "saturated", "overflowed")
+_LOWEST_EXPONENT = -1000
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """Bin i spans `edges[i]` to `edges[i + 1]`. `by_fate` has a row of counts for each of FATES."""
+
+    edges: np.ndarray
+    by_fate: np.ndarray
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The count in each bin, whatever the values' fate."""
+        return self.by_fate.sum(axis=0)
+
+
+class LinearBins:
+    """Equal bins from -2**n to 2**n, so that a format's ends fall on edges. Larger values merge them in pairs."""
+
+    def __init__(self) -> None:
+        self._exponent = _LOWEST_EXPONENT
+        self._counts = np.zeros((len(FATES), BINS), np.int64)
+
+    def add(self, values: np.ndarray, fates: np.ndarray | int = HELD) -> None:
+        """Count a flat array of finite values."""
+        peak = max(values.max(initial=0), -values.min(initial=0))
+        if peak and (exponent := math.frexp(peak)[1]) > self._exponent:
+            merged = np.zeros_like(self._counts)
+            bins = ((np.arange(BINS) - BINS // 2) >> min(exponent - self._exponent, 62)) + BINS // 2
+            np.add.at(merged.T, bins, self._counts.T)
+            self._exponent, self._counts = exponent, merged
+        scaled = values * math.ldexp(BINS // 2, -self._exponent)
+        index = np.floor(scaled, out=scaled).astype(np.intp)
+        index += BINS // 2 + fates * BINS
+        self._counts += np.bincount(index, minlength=self._counts.size).reshape(self._counts.shape)
+
+    def histogram(self) -> Histogram:
+        """The counts so far."""
+        exponent = 0 if self._exponent == _LOWEST_EXPONENT else self._exponent
+        return Histogram(np.ldexp(np.linspace(-1, 1, BINS + 1), exponent), self._counts.copy())
+
+
+class BitBins:
+    """One bin per bit: a value counts where the highest set bit of its magnitude is."""
+
+    _EXPONENTS, _BIAS = 2048, 1023  # float64's
+
+    def __init__(self) -> None:
+        self._counts = np.zeros((self._EXPONENTS, len(FATES)), np.int64)
+
+    def add(self, values: np.ndarray, fates: np.ndarray) -> None:
+        """Count a flat float64 array without zeros."""
+        index = ((values.view(np.int64) >> 52) & (self._EXPONENTS - 1)) * len(FATES) + fates
+        self._counts += np.bincount(index, minlength=self._counts.size).reshape(self._counts.shape)
+
+    def histogram(self) -> Histogram:
+        """The counts so far, from the lowest bit in use to the highest. The edges are powers of two."""
+        used = np.flatnonzero(self._counts.any(axis=1))
+        first, stop = (used[0], used[-1] + 1) if used.size else (self._BIAS, self._BIAS + 1)
+        return Histogram(np.ldexp(1.0, np.arange(first, stop + 1) - self._BIAS), self._counts[first:stop].T.copy())

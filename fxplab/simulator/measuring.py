@@ -1,0 +1,120 @@
+"""Running float and fixed point side by side to make a Profile."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from fxplab.fixed.exact import Exact
+from fxplab.fixed.rounding import when_converting, when_shifting
+from fxplab.graph import Node, ops
+from fxplab.progress import progress_bar
+from fxplab.simulator import batches, formulas
+from fxplab.simulator.fixed_point import Simulator
+from fxplab.simulator.floating import activate, float_layer, float_weights
+from fxplab.simulator.profile import Profile, TensorProfile, decibels
+from fxplab.simulator.samples import Samples, predictions
+from fxplab.simulator.tally import Observation, Tally, finite, squares
+from fxplab.simulator.weights import accumulator_of, saturates, weight_point
+
+
+def measure(simulator: Simulator, samples: Samples, labels: np.ndarray | None) -> Profile:
+    """The profile over all samples."""
+    measurement = Measurement(simulator, samples, labels)
+    with progress_bar(len(samples), "Profiling") as bar:
+        for count in measurement.chunks():
+            bar.update(count)
+    return measurement.profile()
+
+
+class Measurement:
+    """A profile in the making, which can be read or given up after any chunk."""
+
+    def __init__(self, simulator: Simulator, samples: Samples, labels: np.ndarray | None) -> None:
+        samples.require_finite()
+        self._simulator, self._graph, self._samples, self._labels = simulator, simulator.graph, samples, labels
+        self._tallies = {name: Tally() for name in self._graph.tensors}
+        self._predictions = np.zeros((2, len(samples)), np.int64)
+        self._done, self._signal, self._noise = 0, 0.0, 0.0
+
+    def chunks(self) -> Iterator[int]:
+        """Measure chunk after chunk, giving the number of samples in each."""
+        graph, simulator = self._graph, self._simulator
+        for name, floats in graph.weights.items():
+            point = weight_point(graph, simulator.plan, name)
+            self._add_given(name, floats, simulator.weight(name).values, point)
+        for span in self._samples.spans(graph):
+            fixed, floats = self._add_chunk(self._samples[span].floats())
+            for name in graph.outputs:
+                reference = finite(floats[name]).ravel()
+                self._signal += squares(reference)
+                self._noise += squares(fixed[name].to_float().ravel() - reference)
+            last = graph.outputs[-1]
+            self._predictions[:, span] = predictions(fixed[last].raw), predictions(floats[last])
+            self._done = span.stop
+            yield span.stop - span.start
+
+    def profile(self) -> Profile:
+        """The figures for the samples measured so far, of which there must be some."""
+        fixed, floats = self._predictions[:, : self._done].copy()
+        classifies = np.prod(self._graph.shapes[self._graph.outputs[-1]]) > 1
+        return Profile(
+            {name: self._tensor_profile(name) for name in self._tallies},
+            self._done,
+            decibels(self._signal, self._noise),
+            fixed if classifies else None,
+            floats if classifies else None,
+            None if self._labels is None else self._labels[: self._done],
+        )
+
+    def _tensor_profile(self, name: str) -> TensorProfile:
+        plan, node = self._simulator.plan, self._graph.producers.get(name)
+        role = "layer" if node else "input" if name in self._graph.inputs else "weight"
+        rounding = (when_shifting if node else when_converting)(plan.modes.rounding)
+        return self._tallies[name].profile(name, role, node.label if node else role, plan.formats[name], rounding)
+
+    def _add_given(self, name: str, floats: np.ndarray, stored: Exact, point: object = None) -> None:
+        saturated = saturates(floats, self._simulator.format(name), self._simulator.modes.rounding, point)
+        self._tallies[name].add(
+            Observation(*map(np.atleast_1d, (floats, floats, floats, stored.to_float(), saturated)))
+        )
+
+    def _add_chunk(self, inputs: Mapping[str, np.ndarray]) -> tuple[dict[str, Exact], dict[str, np.ndarray]]:
+        graph, simulator, weights = self._graph, self._simulator, float_weights(self._graph)
+        floats = {**inputs, **weights}
+        fixed = {name: simulator.quantize_input(name, batch) for name, batch in inputs.items()}
+        for name, batch in inputs.items():
+            self._add_given(name, batch, fixed[name])
+        fixed |= {name: simulator.weight_operand(name) for name in weights}
+        for node, _ in zip(batches.walk(graph, fixed), batches.walk(graph, floats), strict=True):
+            operands = [fixed[name] for name in node.inputs]
+            floats[node.name] = float_layer(node, [floats[name] for name in node.inputs])
+            if isinstance(node.op, ops.View):
+                fixed[node.name] = simulator.layer(node, operands)
+                continue
+            local = float_layer(
+                node, [weights[name] if name in weights else fixed[name].to_float() for name in node.inputs]
+            )
+            fixed[node.name], seen = _observe(simulator, node, operands, floats[node.name], local)
+            self._tallies[node.name].add(seen)
+        return fixed, floats
+
+
+def _observe(
+    simulator: Simulator, node: Node, operands: Sequence[Exact], reference: np.ndarray, local: np.ndarray
+) -> tuple[Exact, Observation]:
+    format, rounding = simulator.format(node.name), simulator.modes.rounding
+    result = simulator.operate(node, operands)
+    limits = formulas.activation_limits(node.activation, format.point, rounding)
+    rounded = result.at_point(format.point, rounding).clipped(*limits)
+    stored, raw = rounded.fitted(format, simulator.modes.overflow), rounded.held(2**format.bits)
+    saturated = (raw < format.raw_min) | (raw > format.raw_max)
+
+    wanted, overflowed = local, None
+    if (accumulator := accumulator_of(node, simulator.plan)) != "exact":
+        exact = unbounded = simulator.sum_products(node, operands)
+        if accumulator == "per_product":
+            unbounded = simulator.sum_products(node, operands, lambda each: each.at_point(format.point, rounding))
+        wanted, overflowed = activate(exact.to_float(), node.activation), (unbounded - result).raw != 0
+    elif any(name in simulator.graph.weights for name in node.inputs):
+        wanted = activate(result.to_float(), node.activation)
+    return stored, Observation(reference, local, wanted, stored.to_float(), saturated, overflowed)

@@ -1,0 +1,109 @@
+"""Samples and labels as people bring them, checked against a network and cut into chunks."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fxplab.errors import FxpError
+from fxplab.fixed.numbers import real_array
+from fxplab.graph import Graph, Shape
+
+_VALUES_PER_CHUNK = 2**16  # in the widest tensor: few enough for a layer's work to stay in cache
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """One batch per input of a network, all of one length, in the type that they came in."""
+
+    batches: Mapping[str, np.ndarray]
+
+    @classmethod
+    def check(cls, graph: Graph, given: Any) -> "Samples":
+        """From an array, or a dict of them by input name."""
+        if isinstance(given, Samples):
+            given = given.batches
+        names = list(graph.inputs)
+        if not isinstance(given, Mapping):
+            if len(names) > 1:
+                raise FxpError(f"The network has several inputs. Pass a dict with the keys {names}.")
+            given = {names[0]: given}
+        if set(given) != set(names):
+            raise FxpError(f"The network's inputs are {names}, but the samples have the keys {list(given)}.")
+        batches = {name: _batch(name, given[name], shape) for name, shape in graph.inputs.items()}
+        lengths = {name: len(batch) for name, batch in batches.items()}
+        if len(set(lengths.values())) > 1:
+            raise FxpError(f"Every input needs the same number of samples, but they have {lengths}.")
+        return cls(batches)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.batches.values())))
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Samples":
+        return Samples({name: batch[which] for name, batch in self.batches.items()})
+
+    def floats(self) -> dict[str, np.ndarray]:
+        """The batches in float64."""
+        return {name: batch.astype(np.float64) for name, batch in self.batches.items()}
+
+    def spans(self, graph: Graph) -> Iterator[slice]:
+        """Runs of samples that are short enough to go through the network together."""
+        widest = max(math.prod(shape) for name, shape in graph.shapes.items() if name not in graph.weights)
+        length = max(1, _VALUES_PER_CHUNK // widest)
+        return (slice(start, min(start + length, len(self))) for start in range(0, len(self), length))
+
+    def require_finite(self) -> None:
+        """For work that measures errors, which have no size beside an infinity."""
+        for name, batch in self.batches.items():
+            if batch.dtype.kind == "f" and not np.isfinite([batch.min(), batch.max()]).all():
+                sample = int(np.argwhere(np.isinf(batch))[0][0])
+                raise FxpError(f"Sample {sample} of input {name!r} holds infinity, so errors cannot be measured on it.")
+
+
+def _batch(name: str, values: Any, shape: Shape) -> np.ndarray:
+    batch = real_array(values, f"The samples for input {name!r}")
+    if batch.shape == shape:
+        return batch[None]
+    if batch.shape[:1] == (0,):
+        raise FxpError(f"There are no samples for input {name!r}. Pass at least one, of shape {shape}.")
+    if batch.shape[1:] != shape or batch.ndim == 0:
+        wanted = ", ".join(["N", *map(str, shape)])
+        raise FxpError(f"Input {name!r} takes shape ({wanted}), but got {batch.shape}. {_advice(batch.shape, shape)}")
+    return batch
+
+
+def _advice(given: Shape, shape: Shape) -> str:
+    rank = len(shape)
+    if rank >= 2 and given[-rank:] == (*shape[1:], shape[0]):
+        return f"That looks channels-last (NHWC) for a channels-first (NCHW) network: use np.moveaxis(x, -1, -{rank})."
+    if rank >= 2 and given[-rank:] == (shape[-1], *shape[:-1]):
+        return f"That looks channels-first (NCHW) for a channels-last (NHWC) network: use np.moveaxis(x, -{rank}, -1)."
+    if math.prod(shape) in (math.prod(given), math.prod(given[1:])):
+        return (
+            f"The number of values fits: if their order does too, use x.reshape({', '.join(map(str, (-1, *shape)))})."
+        )
+    return "Resize the samples, or load the network with other `shapes`."
+
+
+def check_labels(graph: Graph, labels: Any, count: int) -> np.ndarray | None:
+    """One class index per sample, into the network's last output. One-hot rows will do."""
+    if labels is None:
+        return None
+    classes = math.prod(graph.shapes[graph.outputs[-1]])
+    array = np.atleast_1d(real_array(labels, "The labels"))
+    if len(array) != count:
+        raise FxpError(f"There are {count} samples but {len(array)} labels. Pass one label for each sample.")
+    rows = array.reshape(count, -1)
+    if rows.shape[1] == classes > 1 and np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all():
+        return rows.argmax(axis=1)
+    if classes < 2 or rows.shape[1] != 1 or not np.isin(rows, np.arange(classes)).all():
+        wanted = f"class indices from 0 to {classes - 1}" if classes > 1 else "for outputs with one value per class"
+        raise FxpError(f"Labels are {wanted}, and these are not. For a regression, leave the labels out.")
+    return rows[:, 0].astype(np.int64)
+
+
+def predictions(output: np.ndarray) -> np.ndarray:
+    """The class that each sample's output votes for. Of equals, the first wins."""
+    return output.reshape(len(output), -1).argmax(axis=1)

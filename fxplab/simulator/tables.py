@@ -1,0 +1,102 @@
+"""Smooth functions as integer tables with linear interpolation."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from fxplab.fixed import Format
+from fxplab.fixed.rounding import round_number
+from fxplab.graph import ops
+from fxplab.simulator.floating import curve
+
+GUARD_BITS = 6  # entries are this much finer than the result that they serve
+_MOST_SEGMENTS_LOG2 = 12
+_LN2 = math.log(2)
+GATED = ("swish", "hard_swish")  # their table holds the difference from a ReLU, which dies away on both sides
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A function of raw inputs from `low` to `high`, with an entry at every multiple of `2**spacing`."""
+
+    name: str
+    low: int
+    high: int
+    spacing: int
+    entries: np.ndarray
+    point: int
+
+    def at(self, value: Any) -> Any:
+        """The function of an Exact, or of the compiler's counterpart to one. Beyond the ends it is constant."""
+        raw = value.clipped(self.low, self.high).scaled(value.point)
+        segment = raw.scaled(-self.spacing).at_point(0) - raw.constant(self.low >> self.spacing)
+        start = segment.look_up(self.entries, self.point, self.name)
+        if self.spacing == 0:
+            return start
+        rise = segment.look_up(np.diff(self.entries), self.point, f"{self.name}.rise")
+        return start + rise * raw.wrapped(self.spacing, signed=False).scaled(-self.spacing)
+
+
+def _table(
+    name: str, function: Callable[[np.ndarray], np.ndarray], low: int, high: int, in_point: int, out_point: int
+) -> Table:
+    """The smallest table that is within a quarter step at `out_point`, or else the largest that we allow."""
+    point = out_point + GUARD_BITS
+
+    def sample(spacing: int) -> tuple[np.ndarray, np.ndarray]:
+        knots = np.arange(low >> spacing, (high >> spacing) + 2) * 2.0**spacing
+        with np.errstate(over="ignore"):
+            return knots, np.rint(np.ldexp(function(np.ldexp(knots, -in_point)), point))
+
+    span_bits = (high - low).bit_length()
+    finest = max(0, span_bits - _MOST_SEGMENTS_LOG2)
+    probes, wanted = sample(max(0, finest - 1))
+    # Up to 256 inputs are looked up directly: that is both the fastest and the most accurate.
+    for spacing in range(0 if span_bits <= 8 else span_bits - 4, finest - 1, -1):
+        knots, entries = sample(spacing)
+        if np.abs(np.interp(probes, knots, entries) - wanted).max() <= 2 ** (GUARD_BITS - 2):
+            break
+    return Table(name, low, high, spacing, entries.astype(np.int64), point)
+
+
+@lru_cache(maxsize=256)
+def curve_table(op: ops.Curve, source: Format, result: Format) -> Table:
+    """The table for a Curve between two formats."""
+    ceiling = 2.0 ** (result.integer_bits + 1)  # far enough out of range to overflow, and no further
+    settled = max(result.point + GUARD_BITS, 0) * _LN2 + 6  # past this, exp(-x) is lost in the last bit
+    low, high = {
+        "exp": (-settled, math.log(ceiling)),
+        "hard_sigmoid": sorted((-op.offset / op.slope, (1 - op.offset) / op.slope)),
+        "hard_swish": (-3, 3),
+    }.get(op.kind, (-settled, settled))
+
+    def function(values: np.ndarray) -> np.ndarray:
+        return np.clip(curve(op, values) - (np.maximum(values, 0) if op.kind in GATED else 0), -ceiling, ceiling)
+
+    ends = (round_number(low, source.point, "floor"), round_number(high, source.point, "ceil"))
+    raw_low, raw_high = (min(max(end, source.raw_min), source.raw_max) for end in ends)
+    return _table(op.kind, function, raw_low, raw_high, source.point, result.point)
+
+
+def softmax_point(result: Format) -> int:
+    """How finely softmax needs its exponentials and its logarithm. With the guard bits, 1.0 fits in 32 bits."""
+    return min(max(result.point + 2, 8), 30 - GUARD_BITS)
+
+
+@lru_cache(maxsize=256)
+def decay_table(source: Format, result: Format) -> Table:
+    """exp(-x) for the distance x of a softmax input below the largest."""
+    point = softmax_point(result)
+    high = min(round_number((point + GUARD_BITS + 2) * _LN2, source.point, "ceil"), 2**source.bits - 1)
+    return _table("exp", lambda distances: np.exp(-distances), 0, high, source.point, point)
+
+
+@lru_cache(maxsize=32)
+def logarithm_table(point: int) -> Table:
+    """The natural logarithm from 1 to 2, for a sum of `decay_table` entries."""
+    one = 1 << (point + GUARD_BITS)
+    return _table("log", np.log, one, 2 * one, point + GUARD_BITS, point)
