@@ -147,18 +147,16 @@ class _RowHandler:
         return Lowering(self.code, self.sources).register(self.row.formula(), bits)
 
     def _compute(self, **known: int) -> None:
-        code, result = self.code, self.row.types["rd"]
-        lowering = Lowering(code, self.sources)
-        value = lowering.register(self.row.formula(**known), result.bits, result.count)
-        if lowering.saturated:
-            with code.when(lowering.saturated, rejoin=True):
-                with code.when(code.value(f"icmp ne i64 {code.get(Cell.STOP_AT_SATURATION)}, 0")):
-                    code.stop(Stop.SATURATION)
-                code.put(Cell.VXSAT, 1)
-                index = code.value(f"udiv i64 {code.slot_bytes()}, {SLOT.itemsize}")
-                code.increment(code.value(f"getelementptr i64, ptr {code.get(Cell.SATURATIONS, 'ptr')}, i64 {index}"))
-        self._write(value)
-        code.go(1, self._retire())
+        result, lowering = self.row.types["rd"], Lowering(self.code, self.sources, self._note_saturation)
+        self._write(lowering.register(self.row.formula(**known), result.bits, result.count))
+        self.code.go(1, self._retire())
+
+    def _note_saturation(self) -> None:
+        code = self.code
+        with code.when(code.value(f"icmp ne i64 {code.get(Cell.STOP_AT_SATURATION)}, 0")):
+            code.stop(Stop.SATURATION)
+        index = code.value(f"udiv i64 {code.slot_bytes()}, {SLOT.itemsize}")
+        code.increment(code.value(f"getelementptr i64, ptr {code.get(Cell.SATURATIONS, 'ptr')}, i64 {index}"))
 
     def _round_and_compute(self) -> None:
         code = self.code

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from fxplab.emulator.engine import floats, host
 from fxplab.emulator.engine.handler import Handler, lanes_type
+from fxplab.emulator.engine.layout import Cell
 from fxplab.riscv.lanes import Lanes, bits_for
 
 Source = tuple[str, int]  # the name and the width of an integer that holds an operand in its low bits
@@ -41,12 +42,17 @@ class PartialSums:
 
 
 class Lowering:
-    """Adds the steps of one instruction to a handler. Afterwards `saturated` names an i1, if it can saturate."""
+    """Adds the steps of one instruction to a handler, and the setting of vxsat.
 
-    def __init__(self, code: Handler, sources: Mapping[str, Source]) -> None:
+    With `on_saturation`, saturating is a branch that is seldom taken, and that function adds to the start of it.
+    """
+
+    def __init__(
+        self, code: Handler, sources: Mapping[str, Source], on_saturation: Callable[[], None] | None = None
+    ) -> None:
         self.code = code
         self.sources = sources
-        self.saturated: str | None = None
+        self.on_saturation = on_saturation
         self._done: dict[tuple[Lanes, int], str] = {}
 
     def register(self, value: Lanes, bits: int, count: int = 1) -> str:
@@ -168,13 +174,30 @@ def _extreme(lowering: Lowering, value: Lanes, bits: int) -> Step:
 def _clip(lowering: Lowering, value: Lanes, bits: int) -> Step:
     code, count = lowering.code, value.count
     bits, sign = whole_width(*value.arguments), "s" if is_signed(*value.arguments) else "u"
+    kind = lanes_type(count, bits)
     exact, low, high = lowering.arguments(value, bits)
-    clipped = lowering.extreme(f"{sign}min", count, bits, lowering.extreme(f"{sign}max", count, bits, exact, low), high)
-    lowering.saturated = code.value(f"icmp ne {lanes_type(count, bits)} {clipped}, {exact}")
+    distance, room = code.value(f"sub {kind} {exact}, {low}"), code.value(f"sub {kind} {high}, {low}")
+    outside = code.value(f"icmp ugt {kind} {distance}, {room}")
     if count > 1:
-        lanes = code.value(f"bitcast {lanes_type(count, 1)} {lowering.saturated} to i{count}")
-        lowering.saturated = code.value(f"icmp ne i{count} {lanes}, 0")
-    return clipped, bits
+        outside = code.value(
+            f"icmp ne i{count} {code.value(f'bitcast {lanes_type(count, 1)} {outside} to i{count}')}, 0"
+        )
+
+    def clamp() -> str:
+        return lowering.extreme(
+            f"{sign}min", count, bits, lowering.extreme(f"{sign}max", count, bits, exact, low), high
+        )
+
+    if lowering.on_saturation is None:
+        # Choosing where to store needs no branch, which data that often saturates would keep mispredicting.
+        code.put(code.value(f"select i1 {outside}, i64 {Cell.VXSAT}, i64 {Cell.DISCARD}"), 1, "i8")
+        return clamp(), bits
+    before = code.block
+    with code.when(outside, rejoin=True):
+        lowering.on_saturation()
+        code.put(Cell.VXSAT, 1, "i8")
+        clamped, inside = clamp(), code.block
+    return code.value(f"phi {kind} [{exact}, %{before}], [{clamped}, %{inside}]"), bits
 
 
 def _divide(lowering: Lowering, value: Lanes, bits: int) -> Step:

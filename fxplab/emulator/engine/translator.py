@@ -54,7 +54,6 @@ class _TraceHandler:
         self.xlen = trace[0].row.xlen
         self.fuel = "%fuel"  # as it was at the head
         self.registers = RegisterCache(code, self.xlen)
-        self.saturated: str | None = None
         self.length = len(trace)
 
         if any(operation.operands.get("rm") == DYNAMIC_ROUNDING for operation in trace):
@@ -135,10 +134,6 @@ class _TraceHandler:
             outcome = self._operation(operation, pointers.get(index, ""))
             pointers |= self._check(segment, index, give_up)
             self.registers.save(due.get(index, ()))
-        if self.saturated:
-            flag = code.value(f"or i8 {code.get(Cell.VXSAT, 'i8')}, {code.resize(self.saturated, 1, 8)}")
-            code.put(Cell.VXSAT, flag, "i8")
-            self.saturated = None
         return outcome
 
     def _check(self, segment: Segment, after: int, give_up: str) -> dict[int, str]:
@@ -187,15 +182,16 @@ class _TraceHandler:
         if known.get("rm") == DYNAMIC_ROUNDING:
             known["rm"] = NEAREST_EVEN
         formula = _formula(row, **{name: known[name] for name in row.parameters if name not in row.types})
-        lowering = Lowering(code, {name: self.registers.source(operation, name) for name in row.sources})
+        sources = {name: self.registers.source(operation, name) for name in row.sources}
+        # An accumulator seldom saturates. Setting vxsat may come before a check that fails, and does no harm: the
+        # interpreter then gets as far as this instruction, and sets it again.
+        lowering = Lowering(code, sources, (lambda: None) if "rd" in row.sources else None)
         if row.kind is Kind.BRANCH:
             return lowering.register(formula, 1)
         outcome = lowering.register(formula, row.types["rd"].bits, row.types["rd"].count)
         self.registers.write(
             operation, str((operation.address + 4) % (1 << self.xlen)) if row.kind is Kind.JUMP else outcome
         )
-        if lowering.saturated:
-            self.saturated = code.value(f"or i1 {lowering.saturated}, {self.saturated or 'false'}")
         return outcome
 
     def _fuel_at(self, address: int) -> str:
