@@ -36,21 +36,24 @@ def lenet() -> tuple[sym.Symbol, sym.Symbol]:
     return logits, 0.1 * sym.add_n(*excess)
 
 
-def fill_range(logits: sym.Symbol, parameters: gluon.ParameterDict, images: mx.nd.NDArray) -> None:
+def fill_range(logits: sym.Symbol, arrays: dict[str, np.ndarray], images: mx.nd.NDArray) -> None:
     """Stretch each hidden channel of LeNet up to LENET_LIMIT, so that one more fraction bit visibly saturates it.
 
     ReLU and max pooling pass a positive factor through, and the next layer divides it out: the output is unchanged.
     """
     for layer, result, reader in (("conv1", "pool1", "conv2"), ("conv2", "pool2", "fc1"), ("fc1", "relu3", "fc2")):
-        part = gluon.SymbolBlock(logits.get_internals()[f"{result}_output"], sym.var("data"), parameters)
-        values = part(images).asnumpy().swapaxes(0, 1)
-        arrays = [parameters[key].data() for key in (f"{layer}_weight", f"{layer}_bias", f"{reader}_weight")]
-        weight, bias, following = (array.asnumpy() for array in arrays)
+        part = logits.get_internals()[f"{result}_output"]
+        known = {key: mx.nd.array(arrays[key]) for key in part.list_arguments() if key != "data"}
+        values = part.eval(data=images, **known)[0].asnumpy().swapaxes(0, 1)
+        weight, following = arrays[f"{layer}_weight"], arrays[f"{reader}_weight"]
         channels = len(weight)
         top = np.percentile(values.reshape(channels, -1), 99.5, axis=1)
-        factor = np.where(top > 0.01, LENET_LIMIT / np.maximum(top, abs(weight).reshape(channels, -1).max(axis=1)), 1)
-        arrays[0][:], arrays[1][:] = (weight.T * factor).T, bias * factor
-        arrays[2][:] = (following.reshape(len(following), channels, -1) / factor[:, None]).reshape(following.shape)
+        largest = np.maximum(top, abs(weight).reshape(channels, -1).max(axis=1))
+        factor = np.divide(LENET_LIMIT, largest, out=np.ones(channels), where=top > 0.01)
+        arrays[f"{layer}_weight"] = (weight.T * factor).T
+        arrays[f"{layer}_bias"] *= factor
+        by_channel = following.reshape(len(following), channels, -1)
+        arrays[f"{reader}_weight"] = (by_channel / factor[:, None]).reshape(following.shape)
 
 
 def resnet() -> tuple[sym.Symbol, sym.Symbol]:
@@ -132,11 +135,12 @@ def train(name: str, folder: Path) -> None:
         predictions = np.concatenate([block(as_input(chunk))[0].asnumpy().argmax(axis=1) for chunk in chunks])
         print(f"{name}, epoch {epoch + 1}: {np.mean(predictions == test_labels):.2%} of the test set", flush=True)
 
+    arrays = {key: parameter.data().asnumpy() for key, parameter in parameters.items()}
     if name == "lenet":
-        fill_range(logits, parameters, as_input(pixels[:2000]))
+        fill_range(logits, arrays, as_input(pixels[:2000]))
     auxiliary = logits.list_auxiliary_states()
-    arrays = {f"{'aux' if key in auxiliary else 'arg'}:{key}": value.data() for key, value in parameters.items()}
-    mx.nd.save(str(OUTPUT / f"{name}-0000.params"), arrays)
+    stored = {f"{'aux' if key in auxiliary else 'arg'}:{key}": mx.nd.array(values) for key, values in arrays.items()}
+    mx.nd.save(str(OUTPUT / f"{name}-0000.params"), stored)
     symbol = json.loads(sym.softmax(logits, name="softmax").tojson())
     symbol["nodes"][0]["attrs"] = {"__shape__": "(0, 1, 28, 28)"}  # so that the checkpoint loads without `shapes`
     (OUTPUT / f"{name}-symbol.json").write_text(json.dumps(symbol, indent=1) + "\n")
