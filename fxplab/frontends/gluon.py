@@ -1,8 +1,10 @@
 """Live MXNet objects: Gluon blocks, and symbols with their parameters."""
 
+import copy
 import json
 import sys
 from collections.abc import Mapping
+from types import CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -48,12 +50,12 @@ def _read_block(mx: Any, block: Any, shapes: Any) -> Graph:
     given = given_shapes(shapes, [f"data{index}" for index in range(len(shapes))] if is_several else ["data"])
     _finish_initializing(mx, block, given)
     try:
-        outputs = block(*(mx.sym.var(name) for name in given or ["data"]))
+        outputs = _on_symbols(mx, block)(*(mx.sym.var(name) for name in given or ["data"]))
         symbol = mx.sym.Group(_flattened(outputs))
     except Exception as error:  # the block is the user's own code
         raise FxpError(
             f"Cannot trace the {type(block).__name__} with inputs {list(given)}: {_last_line(error)}. "
-            "Check that `shapes` has one entry for each input, or write it as a HybridBlock."
+            "Check that `shapes` has one entry for each input, and that `forward` reads no array's shape or values."
         ) from error
     return import_symbol(json.loads(symbol.tojson()), _as_arrays(mx, block.collect_params()), given, "The block", "it")
 
@@ -78,6 +80,44 @@ def _finish_initializing(mx: Any, block: Any, shapes: Mapping[str, Shape]) -> No
                     f"The block does not run on inputs of shapes {dict(shapes)}: {_last_line(error)}. Check `shapes`."
                 ) from error
             return
+
+
+def _on_symbols(mx: Any, value: Any) -> Any:
+    """What stands for `value` while tracing.
+
+    A HybridBlock takes symbols as it is. A plain Block calls `mx.nd`, so a copy of it is made whose methods find
+    `mx.sym` under those names instead.
+    """
+    if value is mx:
+        return SimpleNamespace(**{**vars(mx), "nd": mx.sym, "ndarray": mx.sym})
+    if value is mx.nd:
+        return mx.sym
+    if isinstance(value, FunctionType) and getattr(mx.nd, value.__name__, None) is value:
+        return getattr(mx.sym, value.__name__, value)
+    if isinstance(value, mx.gluon.Parameter):
+        return SimpleNamespace(data=lambda ctx=None: value.var())
+    if not isinstance(value, mx.gluon.Block) or isinstance(value, mx.gluon.HybridBlock):
+        return value
+    twin = copy.copy(value)
+    attributes = {name: _on_symbols(mx, each) for name, each in vars(value).items()}
+    attributes["_children"] = {name: _on_symbols(mx, child) for name, child in value._children.items()}
+    for owner in reversed(type(value).__mro__):
+        if owner not in mx.gluon.Block.__mro__:
+            methods = {name: each for name, each in vars(owner).items() if isinstance(each, FunctionType)}
+            attributes |= {name: MethodType(_with_symbols(mx, each), twin) for name, each in methods.items()}
+    vars(twin).update(attributes)
+    return twin
+
+
+def _with_symbols(mx: Any, method: FunctionType) -> FunctionType:
+    def swap(value: Any) -> Any:
+        return value if isinstance(value, mx.gluon.Block) else _on_symbols(mx, value)
+
+    names = {name: swap(value) for name, value in method.__globals__.items()}
+    cells = tuple(CellType(swap(cell.cell_contents)) for cell in method.__closure__ or ())
+    twin = FunctionType(method.__code__, names, method.__name__, method.__defaults__, cells)
+    twin.__kwdefaults__ = method.__kwdefaults__
+    return twin
 
 
 def _flattened(outputs: Any) -> list[Any]:

@@ -76,7 +76,7 @@ def absolute(data: Value) -> Value:
 
 def clip(data: Value, low: Value | float | None, high: Value | float | None) -> Value:
     """Held between two bounds, of which either may be None."""
-    if not isinstance(data, Tensor) or any(math.prod(getattr(bound, "shape", ())) > 1 for bound in (low, high)):
+    if not isinstance(data, Tensor) or any(isinstance(bound, Tensor) or np.size(bound) > 1 for bound in (low, high)):
         data = data if low is None else binary("maximum", data, low)
         return data if high is None else binary("minimum", data, high)
     lowest = -math.inf if low is None else constant(low, "lower bound").item()
@@ -154,8 +154,14 @@ def _bias(bias: object) -> np.ndarray | None:
     return None if bias is None else constant(bias, "bias").ravel()
 
 
-def _images(data: Value) -> Tensor:
+def images(data: Value, rank: int) -> Tensor:
+    """The input of a window with `rank` axes, which must be (batch, channels, ...)."""
     data = computed(data)
+    if data.ndim != rank + 2:
+        raise FxpError(
+            f"a {rank}-D window takes {rank + 2} axes, the batch axis and the channels first, "
+            f"but its input has shape {data.shape}; check the network's input shape"
+        )
     if data.folded:
         raise FxpError(f"axis 0 of its input, of shape {data.shape}, is not the batch")
     return data
@@ -163,12 +169,13 @@ def _images(data: Value) -> Tensor:
 
 def convolution(data: Value, weight: object, bias: object, window: Window, groups: int) -> Tensor:
     """A convolution of channels-first data."""
-    return _images(data).apply(ops.Conv(window, int(groups)), data, constant(weight, "weight"), bias=_bias(bias))
+    data = images(data, len(window.size))
+    return data.apply(ops.Conv(window, int(groups)), data, constant(weight, "weight"), bias=_bias(bias))
 
 
 def pool(kind: str, data: Value, window: Window, count_padding: bool = False) -> Value:
     """Pooling of channels-first data. One window that covers everything is a global pool."""
-    data = _images(data)
+    data = images(data, len(window.size))
     is_plain = not any(window.before + window.after + window.overhang) and window.reach == window.size
     if is_plain and window.size == data.shape[2:]:
         return global_pool(kind, data)

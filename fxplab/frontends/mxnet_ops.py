@@ -138,7 +138,8 @@ def _pooling(
     kind, data = pool_type.replace("avg", "average"), _channels_first(data, layout)
     if global_pool:
         return _back_to(layout, layers.global_pool(kind, data))
-    window, spatial = _window(kernel, stride, (), pad), data.shape[2:]
+    window = _window(kernel, stride, (), pad)
+    spatial = layers.images(data, len(window.size)).shape[2:]
     if pooling_convention == "full":
         window = layers.round_up(window, spatial, may_start_in_padding=True)
     elif pooling_convention == "same" and not any(window.before):  # all that it adds goes at the end
@@ -213,7 +214,7 @@ def _softmax_output(data: Value, *, multi_output: bool = False, preserve_shape: 
 
 @RULES.add("SoftmaxActivation")
 def _softmax_activation(data: Value, *, mode: str = "instance") -> Value:
-    return layers.softmax(data, {"instance": range(1, data.ndim), "channel": range(1, 2)}[mode])
+    return layers.softmax(data, [{"instance": -1, "channel": 1}[mode]])
 
 
 @RULES.add("L2Normalization")

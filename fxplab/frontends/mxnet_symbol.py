@@ -14,7 +14,7 @@ from fxplab.files import read_file
 from fxplab.frontends.inputs import Declared, settle_shapes
 from fxplab.frontends.mxnet_ops import LOSS_HEADS, RULES
 from fxplab.frontends.mxnet_params import read_params
-from fxplab.frontends.network import Network
+from fxplab.frontends.network import DAMAGE, Network
 from fxplab.frontends.steps import Step, lower_steps, needed_steps
 from fxplab.graph import Graph
 
@@ -44,7 +44,7 @@ def import_symbol(
     """The graph of a parsed symbol. The origins are for error messages."""
     try:
         variables, steps, outputs = _parse(document)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except DAMAGE as error:
         raise FxpError(f"{symbol_origin} is damaged or is not an MXNet symbol ({error!r}). Export it again.") from None
     params = {re.sub("^(arg|aux):", "", name): values for name, values in params.items()}
     steps = needed_steps(steps, outputs)

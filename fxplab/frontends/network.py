@@ -18,6 +18,8 @@ from fxplab.graph.builder import MAX_AXES, MAX_TENSOR_VALUES
 from fxplab.graph.ops import Op
 from fxplab.graph.passes import simplify
 
+# A damaged file can hold anything where a number or an operand belongs, and these are what comes of it.
+DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 MIXES_SAMPLES = "it mixes the samples of a batch (axis 0), and fxplab runs each sample alone"
 
 
@@ -103,7 +105,7 @@ class Network:
             raise FxpError(
                 f"Axis 0 of every input is the batch, but the inputs' shapes {dict(shapes)} disagree on its length."
                 if shapes
-                else "The network has no input."
+                else "The network has no input. Give each one's name and shape in `shapes`."
             )
         (self.batch,) = batches
         self.single = single and self.batch == 1
@@ -124,8 +126,7 @@ class Network:
             if isinstance(error, UnsupportedOperator) or str(error).startswith("Layer "):
                 raise
             raise FxpError(f"Layer {name!r} ({operator}): {error}.") from None
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            # A damaged file can hold anything where a number or an operand belongs.
+        except DAMAGE as error:
             raise FxpError(f"Layer {name!r} ({operator}): its operands or attributes are invalid ({error}).") from error
 
     def finish(self, outputs: Sequence[object]) -> Graph:

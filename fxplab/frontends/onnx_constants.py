@@ -50,12 +50,12 @@ def _constant(
     return np.asarray(given, dtype=np.int64 if given is value_ints else None)
 
 
-@CONSTANT_RULES.add("Shape", takes_norms=True)
+@CONSTANT_RULES.add("Shape", takes_norms=True, reads_only_shapes=True)
 def _shape(data: Value, *, start: int = 0, end: int | None = None) -> np.ndarray:
     return np.array(data.shape[start:end], dtype=np.int64)
 
 
-@CONSTANT_RULES.add("Size")
+@CONSTANT_RULES.add("Size", reads_only_shapes=True)
 def _size(data: Value) -> np.ndarray:
     return np.array(math.prod(data.shape), dtype=np.int64)
 

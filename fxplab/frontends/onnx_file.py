@@ -1,8 +1,10 @@
 """An ONNX file, turned into a graph."""
 
+import itertools
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +16,15 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from fxplab.errors import FxpError
 from fxplab.files import read_file
 from fxplab.frontends.inputs import Declared, settle_shapes
-from fxplab.frontends.network import Network, check_size
+from fxplab.frontends.network import DAMAGE, Network, check_size
 from fxplab.frontends.onnx_ops import RULES
 from fxplab.frontends.steps import MAX_FOLDED_VALUES, MAX_STEPS, Step, lower_steps, needed_steps
 from fxplab.graph import Graph
 
 OLDEST_OPSET = 7  # the first that broadcasts as NumPy does
-MAX_FUNCTION_DEPTH = 32
+MAX_NESTING = 32
 _STANDARD_DOMAINS = ("", "ai.onnx")
 _QUANTIZED = ("QuantizeLinear", "DequantizeLinear", "QLinear", "DynamicQuantize", "ConvInteger", "MatMulInteger")
-_DAMAGE = (ArithmeticError, LookupError, TypeError, ValueError)
 
 
 def read_onnx(path: Path, shapes: object = None) -> Graph:
@@ -47,11 +48,11 @@ def read_onnx(path: Path, shapes: object = None) -> Graph:
     outputs = [str(each.name) for each in model.graph.output]
     try:
         parser = _Parser(model, path)
-        parser.add_steps(model.graph.node, {}, {}, ())
+        parser.add_steps(model.graph.node, _Scope({}, {}))
         steps = needed_steps(parser.steps, outputs)
         read = {*outputs, *(key for step in steps for key in step.operands)}
         weights = {str(each.name): parser.array(each) for each in model.graph.initializer if each.name in read}
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise FxpError(f"{path} is damaged ({error}). Copy or export it again.") from error
     if quantized := next((step for step in steps if any(word in step.operator for word in _QUANTIZED)), None):
         raise FxpError(
@@ -81,49 +82,76 @@ def _declared_shape(value: onnx.ValueInfoProto) -> Declared:
     )
 
 
+@dataclass(frozen=True)
+class _Scope:
+    """What names mean inside a function or a branch: `keys` for tensors, and `arguments` for attributes."""
+
+    keys: Mapping[str, Hashable]
+    arguments: Mapping[str, Any]
+    prefix: str = ""
+    depth: int = 0
+
+    def key(self, name: str) -> Hashable:
+        return self.keys.get(name, str(name)) if name else None
+
+
 class _Parser:
-    """Turns nodes into steps, with the model's own functions written out in place, and tensors into arrays."""
+    """Turns nodes into steps, with functions and branches written out in place, and tensors into arrays."""
 
     def __init__(self, model: onnx.ModelProto, path: Path) -> None:
         self.functions = {(each.domain, each.name, each.overload): each for each in model.functions}
         self.path = path
         self.steps: list[Step] = []
         self._nodes_seen = self._values_read = 0
+        self._scopes = itertools.count()
         self._external: dict[Path, bytes] = {}
 
-    def add_steps(
-        self, nodes: Sequence[onnx.NodeProto], keys: dict[str, Any], arguments: dict[str, Any], callers: tuple[str, ...]
-    ) -> None:
-        """Inside a function, `keys` and `arguments` hold what its caller passed for operands and attributes."""
-        scope = self._nodes_seen
-
-        def key(name: str) -> Any:
-            return keys.get(name, (scope, name) if callers else str(name)) if name else None
-
+    def add_steps(self, nodes: Sequence[onnx.NodeProto], scope: _Scope) -> None:
         for node in nodes:
             self._nodes_seen += 1
-            if self._nodes_seen > MAX_STEPS or len(callers) > MAX_FUNCTION_DEPTH:
-                raise FxpError(
-                    f"The network is over the limit of {MAX_STEPS:,} operators or {MAX_FUNCTION_DEPTH} nested functions."
-                )
-            name = "/".join((*callers, str(node.name or next(iter(node.output), node.op_type))))
+            if self._nodes_seen > MAX_STEPS or scope.depth > MAX_NESTING:
+                raise FxpError(f"The network is over the limit of {MAX_STEPS:,} operators, nested {MAX_NESTING} deep.")
+            name = scope.prefix + str(node.name or next(iter(node.output), node.op_type))
             attributes = {}
             for each in node.attribute:
                 if not each.ref_attr_name:
                     attributes[str(each.name)] = self._attribute(each)
-                elif each.ref_attr_name in arguments:
-                    attributes[str(each.name)] = arguments[each.ref_attr_name]
-            operands, results = tuple(map(key, node.input)), tuple(map(key, node.output))
+                elif each.ref_attr_name in scope.arguments:
+                    attributes[str(each.name)] = scope.arguments[each.ref_attr_name]
+            operands = tuple(map(scope.key, node.input))
+            while operands and operands[-1] is None:
+                operands = operands[:-1]
+            operator = node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+            step = Step(name, str(operator), operands, tuple(map(scope.key, node.output)), attributes)
             if function := self.functions.get((node.domain, node.op_type, node.overload)):
-                passed = dict.fromkeys(function.input) | dict(zip(function.input, operands, strict=False))
-                passed |= {inner: outer for inner, outer in zip(function.output, results, strict=False) if outer}
-                defaults = {each.name: self._attribute(each) for each in function.attribute_proto}
-                self.add_steps(function.node, passed, defaults | attributes, (*callers, name.rpartition("/")[2]))
+                self._add_call(step, function, scope)
+            elif operator == "If":
+                self._add_branches(step, scope)
             else:
-                operator = node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
-                while operands and operands[-1] is None:
-                    operands = operands[:-1]
-                self.steps.append(Step(name, str(operator), operands, results, attributes))
+                self.steps.append(step)
+
+    def _own_keys(self, nodes: Sequence[onnx.NodeProto]) -> dict[str, Hashable]:
+        """Keys for the results of a function or a branch, which no other call of it shares."""
+        unique = next(self._scopes)
+        return {name: (unique, name) for node in nodes for name in node.output}
+
+    def _add_call(self, call: Step, function: onnx.FunctionProto, caller: _Scope) -> None:
+        keys = self._own_keys(function.node) | dict.fromkeys(function.input)
+        keys |= zip(function.input, call.operands, strict=False)
+        keys |= {inner: outer for inner, outer in zip(function.output, call.results, strict=False) if outer}
+        arguments = {each.name: self._attribute(each) for each in function.attribute_proto} | dict(call.attributes)
+        self.add_steps(function.node, _Scope(keys, arguments, f"{call.name}/", caller.depth + 1))
+
+    def _add_branches(self, choice: Step, outer: _Scope) -> None:
+        results = []
+        for branch in (choice.attributes["then_branch"], choice.attributes["else_branch"]):
+            stored = [helper.make_node("Constant", [], [each.name], value=each) for each in branch.initializer]
+            nodes = [*stored, *branch.node]
+            scope = replace(outer, keys={**outer.keys, **self._own_keys(nodes)}, depth=outer.depth + 1)
+            self.add_steps(nodes, scope)
+            results.append([scope.key(each.name) for each in branch.output])
+        for result, *candidates in zip(choice.results, *results, strict=True):
+            self.steps.append(Step(choice.name, "If", (*choice.operands, *candidates), (result,), {}))
 
     def _attribute(self, attribute: AttributeProto) -> Any:
         value = helper.get_attribute_value(attribute)

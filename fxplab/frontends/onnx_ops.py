@@ -180,8 +180,7 @@ def _window(
     amounts, spatial = integers(pads), data.shape[2:]
     before, after = amounts[: len(amounts) // 2], amounts[len(amounts) // 2 :]
     window = Window(integers(size), integers(strides), integers(dilations), before, after)
-    if len(spatial) != len(window.size):
-        raise FxpError(f"a {len(window.size)}-D window does not suit an input of shape {data.shape}")
+    layers.images(data, len(window.size))
     if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
         return layers.same_padding(window, spatial, extra_first=auto_pad == "SAME_LOWER")
     if auto_pad not in ("NOTSET", "VALID", "") or (auto_pad == "VALID" and any(amounts)):

@@ -6,7 +6,7 @@ which attributes are honoured, and any other is refused.
 
 import inspect
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ MAX_STEPS = 100_000
 MAX_FOLDED_VALUES = 2**29
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     """One operator of the user's network. Its operands and results are keys, with None for one that is left out."""
 
@@ -38,6 +38,7 @@ class Rule:
     irrelevant: Collection[str] = ()
     constants_only: bool = False
     takes_norms: bool = False
+    reads_only_shapes: bool = False
 
 
 class Rules(dict[str, Rule]):
@@ -80,39 +81,49 @@ def lower_steps(
     rules: Rules,
     **context: object,
 ) -> list[Any]:
-    """The values of `outputs`, given the `known` inputs and weights. Rules may ask for `context` by keyword."""
+    """The values of `outputs`, given the `known` inputs and weights. Rules may ask for `context` by keyword.
+
+    It goes on after a failure, so that one error can list every unsupported operator.
+    """
     values: dict[Hashable, Any] = {None: None, **known}
     varying = {key for key, value in known.items() if isinstance(value, Tensor)}
-    unsupported: dict[str, list[str]] = {}
-    problems: list[FxpError] = []
-    folded_values = 0
+    failures: dict[Step, FxpError] = {}
+    taken, folded_values = [], 0
     for step in steps:
+        step = _take_branch(step, values)
+        taken.append(step)
         rule, is_varying = rules.get(step.operator), not varying.isdisjoint(step.operands)
-        if is_varying and step.operator not in ("Shape", "Size"):
-            varying.update(step.results)
-            varying.discard(None)
-        try:
-            if rule is None or (rule.constants_only and is_varying):
-                raise UnsupportedOperator
-            if (problems or unsupported) and any(key not in values for key in step.operands):
-                continue  # only the search for more unsupported operators goes on
-            results = _lower(network, step, rule, values, context)
+        if is_varying and not (rule and rule.reads_only_shapes):
+            varying.update(key for key in step.results if key is not None)
+        if rule is None or (rule.constants_only and is_varying):
+            failures[step] = UnsupportedOperator()
+        elif not failures or all(key in values for key in step.operands):
+            try:
+                results = _lower(network, step, rule, values, context)
+            except FxpError as error:
+                failures[step] = error
+                continue
             values.update((key, value) for key, value in zip(step.results, results, strict=False) if key is not None)
             folded_values += sum(each.size for each in results if isinstance(each, np.ndarray))
-        except UnsupportedOperator as error:
-            unsupported.setdefault(f"{step.operator} {error}".strip(), []).append(step.name)
-        except FxpError as error:
-            problems.append(error)
         if folded_values > MAX_FOLDED_VALUES:
             raise FxpError(f"Layer {step.name!r}: constants are over the limit of {MAX_FOLDED_VALUES:,} values in all.")
-    for key in outputs:
-        if isinstance(values.get(key), Norm):
-            unsupported.setdefault(values[key].refusal, []).append(values[key].layer)
-    if unsupported or problems:
-        raise _listing(unsupported, problems)
+    lone_roots = {key for key in outputs if isinstance(values.get(key), Norm)}
+    for step in taken:
+        if not lone_roots.isdisjoint(step.results):
+            failures[step] = UnsupportedOperator("outside an L2 normalization")
+    if reached := {step: failures[step] for step in needed_steps(taken, outputs) if step in failures}:
+        raise _listing(reached)
     if missing := [key for key in outputs if key not in values]:
         raise FxpError(f"No supported result of any layer gives the output {missing[0]!r}. Export without it.")
     return [values[key] for key in outputs]
+
+
+def _take_branch(step: Step, values: Mapping) -> Step:
+    """An `If` of (condition, one branch's result, the other's) is settled at import when it only tests shapes."""
+    condition = values.get(step.operands[0]) if step.operator == "If" and len(step.operands) == 3 else None
+    if not isinstance(condition, np.ndarray) or condition.size != 1:
+        return step
+    return replace(step, operator="Identity", operands=(step.operands[1 if condition.item() else 2],))
 
 
 def _lower(network: Network, step: Step, rule: Rule, values: Mapping, context: Mapping[str, object]) -> Sequence[Any]:
@@ -131,8 +142,12 @@ def _lower(network: Network, step: Step, rule: Rule, values: Mapping, context: M
     return result if isinstance(result, list) else [np.asarray(result) if isinstance(result, np.generic) else result]
 
 
-def _listing(unsupported: Mapping[str, list[str]], problems: Sequence[FxpError]) -> FxpError:
-    lines = [str(problem) for problem in problems[:5]]
+def _listing(failures: Mapping[Step, FxpError]) -> FxpError:
+    unsupported: dict[str, list[str]] = {}
+    for step, error in failures.items():
+        if isinstance(error, UnsupportedOperator):
+            unsupported.setdefault(f"{step.operator} {error}".strip(), []).append(step.name)
+    lines = [str(error) for error in failures.values() if not isinstance(error, UnsupportedOperator)]
     if unsupported:
         lines.append("The network has operators that fxplab does not support:")
         lines += [f"  {operator}, in {', '.join(map(repr, names))}" for operator, names in unsupported.items()]

@@ -40,7 +40,10 @@ def trace_function(function: Callable[..., Any], shapes: object) -> Graph:
     except (AttributeError, TypeError, ValueError) as error:
         raise FxpError(f"Cannot trace the function: {error}. docs/networks.md lists what it may use.") from error
     outputs = results if isinstance(results, tuple | list) else [results]
-    return network.finish([each.value if isinstance(each, Traced) else each for each in outputs])
+    values = [each.value if isinstance(each, Traced) else each for each in outputs]
+    with network.layer("output", "return"):
+        norms.refuse(values)
+    return network.finish(values)
 
 
 def _matmul(left: Value, right: Value) -> Value:

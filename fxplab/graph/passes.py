@@ -4,13 +4,13 @@ Everything here works in float64 on the float graph. A layer that takes in other
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from fxplab.graph.builder import GraphBuilder, Operand
 from fxplab.graph.graph import Activation, Graph, Shape
-from fxplab.graph.ops import Binary, Clip, Conv, Curve, Divide, Op, Pad, Reshape, Scale, Transpose, View, Weighted
+from fxplab.graph.ops import Binary, Clip, Curve, Divide, Op, Pad, Reshape, Scale, Transpose, View, Weighted
 from fxplab.graph.passes_layout import cancel_transposes
 
 
@@ -18,7 +18,7 @@ def simplify(graph: Graph) -> Graph:
     """The graph with transposes cancelled, constants folded and activations joined."""
     draft = _Draft(cancel_transposes(graph))
     with np.errstate(all="ignore"):  # the builder refuses a weight that has overflowed
-        for rewrite in (_fold_padding, _fold_constants, _join_activation, _recognise_swish):
+        for rewrite in (_skip_broadcast, _fold_constants, _join_activation, _recognise_swish):
             for name in list(draft.layers):
                 rewrite(draft, name)
     return cancel_transposes(draft.finish())
@@ -55,7 +55,6 @@ class _Draft:
     def bypass(self, name: str, operand: str) -> None:
         """Drop a layer whose work is now done before it, so that its readers read `operand`."""
         del self.layers[name]
-        self._stands_for.update({key: operand for key, value in self._stands_for.items() if value == name})
         self._stands_for[name] = operand
         self.readers[operand] = self.readers[name]
 
@@ -78,20 +77,18 @@ class _Draft:
         return builder.finish([names[self.resolve(name)] for name in self.graph.outputs])
 
 
-def _fold_padding(draft: _Draft, name: str) -> None:
-    layer = draft.layers[name]
-    while isinstance(layer.op, Conv) and (before := draft.layers.get(source := str(layer.operands[0]))):
-        pad, window = before.op, layer.op.window
-        if not isinstance(pad, Pad) or (pad.mode, pad.value) != ("constant", 0) or pad.before[0] or pad.after[0]:
-            return
-        padded = replace(
-            window,
-            before=tuple(map(sum, zip(window.before, pad.before[1:], strict=True))),
-            after=tuple(map(sum, zip(window.after, pad.after[1:], strict=True))),
-        )
-        layer.op, layer.operands[0] = replace(layer.op, window=padded), before.operands[0]
-        draft.readers[source] -= 1
-        draft.readers[str(before.operands[0])] += draft.readers[source] > 0
+def _skip_broadcast(draft: _Draft, name: str) -> None:
+    """An operand need not be repeated first, as PyTorch's `expand` does, for a layer that broadcasts anyway."""
+    layer, shapes = draft.layers[name], draft.graph.shapes
+    for position, operand in enumerate(layer.operands if isinstance(layer.op, Binary) else ()):
+        before = draft.layers.get(operand) if isinstance(operand, str) else None
+        if before and isinstance(before.op, Pad) and before.op.mode == "edge":
+            source, other = str(before.operands[0]), layer.operands[1 - position]
+            lengths = zip(shapes[source], shapes[str(operand)], strict=True)
+            other_is_whole = isinstance(other, str) and shapes[other] == shapes[name]
+            if other_is_whole and all(length in (1, padded) for length, padded in lengths):
+                layer.operands[position] = source
+                draft.readers[source] += 1  # the Pad may have other readers
 
 
 def _as_affine(layer: _Layer, operands: list[Operand], rank: int) -> tuple[str, list[np.ndarray | float]] | None:

@@ -1,9 +1,10 @@
-"""Cancelling transposes, so that a channels-last export becomes the same graph as a channels-first one.
+"""Cancelling transposes and folding padding, so that a channels-last export becomes a channels-first graph.
 
 A transpose is not carried out until some layer needs it. Layers that work in any order of axes run on the tensor
 behind it, and pass it on, until it meets the transpose that undoes it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,6 +51,7 @@ class _Rewriter:
         self.layouts = {name: self._plain(self.builder.input(name, shape)) for name, shape in graph.inputs.items()}
         self._carried_out: dict[_Layout, str] = {}
         self._reshaped_from: dict[str, str] = {}
+        self._zero_pads: dict[str, tuple[ops.Pad, str]] = {}
 
     def _plain(self, name: str) -> _Layout:
         shape = self.builder.shapes[name]
@@ -61,21 +63,35 @@ class _Rewriter:
             layout = _Layout(first.base, tuple(first.axes[axis] for axis in node.op.order), node.shape)
         elif first and isinstance(node.op, ops.Reshape):
             layout = self._reshape(node, first)
+        elif first and isinstance(node.op, ops.Conv):
+            layout = self._convolve(node, node.op, first)
         else:
-            layout = self._run_behind_transpose(node) or self._plain(
-                self._add(
-                    node,
-                    node.op,
-                    [
-                        self.carry_out(name) if name in self.layouts else self.graph.weights[name]
-                        for name in node.inputs
-                    ],
-                )
-            )
+            layout = self._run_behind_transpose(node) or self._run_as_it_is(node)
         self.layouts[node.name] = layout
 
     def _add(self, node: Node, op: ops.Op, operands: list[Operand]) -> str:
-        return self.builder.add(node.name, op, *operands, bias=node.bias, activation=node.activation)
+        name = self.builder.add(node.name, op, *operands, bias=node.bias, activation=node.activation)
+        if isinstance(op, ops.Pad) and (op.mode, op.value, node.activation) == ("constant", 0, None):
+            self._zero_pads[name] = (op, str(operands[0]))
+        return name
+
+    def _run_as_it_is(self, node: Node) -> _Layout:
+        weights = self.graph.weights
+        operands: list[Operand] = [weights[name] if name in weights else self.carry_out(name) for name in node.inputs]
+        return self._plain(self._add(node, node.op, operands))
+
+    def _convolve(self, node: Node, op: ops.Conv, layout: _Layout) -> _Layout:
+        """Add a convolution, which does for itself any padding with zeros that comes before it."""
+        window = op.window
+        while layout.base in self._zero_pads:
+            pad, source = self._zero_pads[layout.base]
+            before, after = (np.array(_pick(side, layout.axes, 0)) for side in (pad.before, pad.after))
+            if before[0] or after[0]:
+                break
+            window = replace(window, before=tuple(before[1:] + window.before), after=tuple(after[1:] + window.after))
+            layout = _Layout(source, layout.axes, tuple((layout.shape - before - after).tolist()))
+        data = self.carry_out(node.inputs[0], layout)
+        return self._plain(self._add(node, replace(op, window=window), [data, self.graph.weights[node.inputs[1]]]))
 
     def _reshape(self, node: Node, layout: _Layout) -> _Layout:
         if _without_ones(layout.shape) == _without_ones(node.shape):
@@ -84,12 +100,7 @@ class _Rewriter:
             axes = tuple(next(long_axes) if length > 1 else next(ones, None) for length in node.shape)
             return _Layout(layout.base, axes, node.shape)
         source = self.carry_out(node.inputs[0]) if layout.moves_values else layout.base
-        source = self._reshaped_from.get(source, source)
-        if self.builder.shapes[source] == node.shape:
-            return self._plain(source)
-        name = self._add(node, node.op, [source])
-        self._reshaped_from[name] = source
-        return self._plain(name)
+        return self._plain(self._add_reshape(node.name, source, node.shape))
 
     def carry_out(self, name: str, layout: _Layout | None = None) -> str:
         """The new graph's tensor with the values of `name` in their real order, or in `layout`."""
@@ -100,10 +111,17 @@ class _Rewriter:
                 order = [axis for axis in layout.axes if axis is not None]
                 order += [axis for axis in range(rank) if axis not in order]
                 result = self._add_view(name, ops.Transpose(tuple(order)), result)
-            if self.builder.shapes[result] != layout.shape:
-                result = self._add_view(name, ops.Reshape(layout.shape), result)
-            self._carried_out[layout] = result
+            self._carried_out[layout] = self._add_reshape(name, result, layout.shape)
         return self._carried_out[layout]
+
+    def _add_reshape(self, name: str, operand: str, shape: Shape) -> str:
+        source = self._reshaped_from.get(operand, operand)
+        for ready in (operand, source):
+            if self.builder.shapes[ready] == shape:
+                return ready
+        result = self._add_view(name, ops.Reshape(shape), source)
+        self._reshaped_from[result] = source
+        return result
 
     def _add_view(self, name: str, op: ops.View, operand: str) -> str:
         return self.builder.add(f"{name}.{op.label}" if name in self.builder.shapes else name, op, operand)
@@ -153,7 +171,7 @@ def _constant_moved(values: np.ndarray, rank: int, places: list[int | None]) -> 
     return values.transpose(order).reshape(_pick(values.shape, places, 1))
 
 
-def _pick(values: tuple, places: list[int | None], default: int | None) -> tuple:
+def _pick(values: tuple, places: Sequence[int | None], default: int | None) -> tuple:
     return tuple(default if place is None else values[place] for place in places)
 
 
