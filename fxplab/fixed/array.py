@@ -2,6 +2,8 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from functools import reduce
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -50,6 +52,23 @@ def _arithmetic(operation: Callable[[Exact, Exact], Exact], reflected: bool = Fa
         return self._result(operation(right, left) if reflected else operation(left, right))
 
     return method
+
+
+def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[..., "FixedArray"]:
+    def method(self: "FixedArray", other: Any) -> "FixedArray":
+        result = operation(self, other)
+        if result.shape != self.shape:
+            raise FxpError(f"A result of shape {result.shape} cannot replace an array of shape {self.shape} in place.")
+        self.raw[...] = result.raw
+        return self
+
+    return method
+
+
+def _count(number: Any, most: int, what: str) -> int:
+    if not isinstance(number, Integral) or not 0 <= int(number) <= most:
+        raise FxpError(f"{what} must be a whole number from 0 to {most}, not {number!r:.60}.")
+    return int(number)
 
 
 def _comparison(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -142,6 +161,10 @@ class FixedArray:
         """The values, exactly, in float64."""
         return np.asarray(self.raw.astype(np.float64) * self.format.step)
 
+    def item(self, *index: Any) -> float:
+        """One value, exactly, as a float."""
+        return self.raw.item(*index) * self.format.step
+
     def tolist(self) -> Any:
         """The values, exactly, as nested lists of floats."""
         return self.to_float().tolist()
@@ -232,6 +255,8 @@ class FixedArray:
     __mul__ = __rmul__ = _arithmetic(operator.mul)
     __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, reflected=True)
     _maximum, _minimum = _arithmetic(Exact.maximum), _arithmetic(Exact.minimum)
+    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
+    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
@@ -247,6 +272,16 @@ class FixedArray:
 
     def __rtruediv__(self, other: Any) -> "FixedArray":
         return self._quotient(*reversed(self._operands(other)))
+
+    def __pow__(self, exponent: int) -> "FixedArray":
+        factors = [self._exact()] * _count(exponent, 64, "An exponent")
+        return self._result(reduce(operator.mul, factors, Exact.of(np.ones(self.shape, np.int8))))
+
+    def __lshift__(self, bits: int) -> "FixedArray":
+        return self._result(self._exact().scaled(_count(bits, 256, "A shift")))
+
+    def __rshift__(self, bits: int) -> "FixedArray":
+        return self._result(self._exact().scaled(-_count(bits, 256, "A shift")))
 
     def __neg__(self) -> "FixedArray":
         return self._result(-self._exact())
@@ -270,7 +305,7 @@ class FixedArray:
         self.raw[index] = quantize(values, self.format, self.rounding, self.overflow).raw
 
     def __float__(self) -> float:
-        return float(self.to_float().item())
+        return self.item()
 
     def __int__(self) -> int:
         return int(float(self))

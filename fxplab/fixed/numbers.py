@@ -19,9 +19,7 @@ def real_array(values: Any, what: str = "The values") -> np.ndarray:
     if np.ma.is_masked(values):
         raise FxpError(f"{what} have masked entries, which fixed point cannot hold. Fill them in first.")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # old NumPy warns of ragged lists, which are refused below
-            array = np.asarray(values)
+        array = _from_lists(values) if isinstance(values, list | tuple) else np.asarray(values)
         if array.dtype == object and all(isinstance(each, Real | Decimal) for each in array.flat):
             array = array if all(isinstance(each, int) for each in array.flat) else array.astype(np.float64)
         elif array.dtype.kind not in "biuf":
@@ -36,3 +34,9 @@ def real_array(values: Any, what: str = "The values") -> np.ndarray:
             "Remove or replace it."
         )
     return array
+
+
+def _from_lists(values: Any) -> np.ndarray:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # old NumPy warns of ragged lists, which the caller refuses
+        return np.asarray(values)

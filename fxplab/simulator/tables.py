@@ -72,6 +72,7 @@ def curve_table(op: ops.Curve, source: Format, result: Format) -> Table:
         "exp": (-settled, math.log(ceiling)),
         "hard_sigmoid": sorted((-op.offset / op.slope, (1 - op.offset) / op.slope)),
         "hard_swish": (-3, 3),
+        "tanh": (-settled / 2, settled / 2),
     }.get(op.kind, (-settled, settled))
 
     def function(values: np.ndarray) -> np.ndarray:
