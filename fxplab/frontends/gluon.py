@@ -42,6 +42,8 @@ def _as_arrays(mx: Any, params: Any) -> dict[str, np.ndarray]:
             except (RuntimeError, mx.MXNetError):
                 continue  # reported as missing, if the network reads it
         arrays[str(name)] = values.asnumpy() if isinstance(values, mx.nd.NDArray) else np.asarray(values)
+        if arrays[str(name)].dtype.kind not in "biuf":
+            raise FxpError(f"Parameter {name!r} is a {type(values).__name__}, not an array of real numbers.")
     return arrays
 
 
@@ -50,8 +52,8 @@ def _read_block(mx: Any, block: Any, shapes: Any) -> Graph:
     given = given_shapes(shapes, [f"data{index}" for index in range(len(shapes))] if is_several else ["data"])
     _finish_initializing(mx, block, given)
     try:
-        outputs = _on_symbols(mx, block)(*(mx.sym.var(name) for name in given or ["data"]))
-        symbol = mx.sym.Group(_flattened(outputs))
+        outputs = _on_symbols(mx, block)(*(_in_mode(mx, mx.sym.var(name)) for name in given or ["data"]))
+        symbol = mx.sym.Group([output.as_nd_ndarray() for output in _flattened(outputs)])
     except Exception as error:  # the block is the user's own code
         raise FxpError(
             f"Cannot trace the {type(block).__name__} with inputs {list(given)}: {_last_line(error)}. "
@@ -74,12 +76,18 @@ def _finish_initializing(mx: Any, block: Any, shapes: Mapping[str, Shape]) -> No
         except mx.gluon.parameter.DeferredInitializationError:
             try:
                 with mx.autograd.pause():
-                    block(*(mx.nd.zeros(shape, contexts[0], parameter.dtype) for shape in shapes.values()))
+                    zeros = [mx.nd.zeros(shape, contexts[0], parameter.dtype) for shape in shapes.values()]
+                    block(*(_in_mode(mx, each) for each in zeros))
             except Exception as error:  # the block is the user's own code
                 raise FxpError(
                     f"The block does not run on inputs of shapes {dict(shapes)}: {_last_line(error)}. Check `shapes`."
                 ) from error
             return
+
+
+def _in_mode(mx: Any, value: Any) -> Any:
+    """An array or symbol of the kind that blocks take at present: `npx.set_np()` changes that."""
+    return value.as_np_ndarray() if mx.util.is_np_array() else value
 
 
 def _on_symbols(mx: Any, value: Any) -> Any:
@@ -89,11 +97,15 @@ def _on_symbols(mx: Any, value: Any) -> Any:
     `mx.sym` under those names instead.
     """
     if value is mx:
-        return SimpleNamespace(**{**vars(mx), "nd": mx.sym, "ndarray": mx.sym})
-    if value is mx.nd:
-        return mx.sym
-    if isinstance(value, FunctionType) and getattr(mx.nd, value.__name__, None) is value:
-        return getattr(mx.sym, value.__name__, value)
+        return SimpleNamespace(
+            **{name: each if each is mx else _on_symbols(mx, each) for name, each in vars(mx).items()}
+        )
+    name = value.__name__ if isinstance(value, FunctionType) else ""
+    for on_arrays, on_symbols in ((mx.nd, mx.sym), (mx.np, mx.sym.np), (mx.npx, mx.sym.npx)):
+        if value is on_arrays:
+            return on_symbols
+        if name and getattr(on_arrays, name, None) is value:
+            return getattr(on_symbols, name, value)
     if isinstance(value, mx.gluon.Parameter):
         return SimpleNamespace(data=lambda ctx=None: value.var())
     if not isinstance(value, mx.gluon.Block) or isinstance(value, mx.gluon.HybridBlock):

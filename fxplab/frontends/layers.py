@@ -76,7 +76,8 @@ def absolute(data: Value) -> Value:
 
 def clip(data: Value, low: Value | float | None, high: Value | float | None) -> Value:
     """Held between two bounds, of which either may be None."""
-    if not isinstance(data, Tensor) or any(isinstance(bound, Tensor) or np.size(bound) > 1 for bound in (low, high)):
+    bounds = [bound for bound in (low, high) if bound is not None]
+    if not isinstance(data, Tensor) or any(isinstance(bound, Tensor) or np.size(bound) > 1 for bound in bounds):
         data = data if low is None else binary("maximum", data, low)
         return data if high is None else binary("minimum", data, high)
     lowest = -math.inf if low is None else constant(low, "lower bound").item()

@@ -223,14 +223,15 @@ def _l2_normalization(data: Value, *, eps: float = 1e-10, mode: str = "instance"
     return layers.l2_normalize(data, axes, eps)
 
 
-def _reduce(kind: str, data: Value, *, axis: object = None, keepdims: bool = False, exclude: bool = False) -> Value:
+def reduce_axes(kind: str, data: Value, *, axis: object = None, keepdims: bool = False, exclude: bool = False) -> Value:
+    """A reduction over `axis`, or with `exclude` over all the others."""
     named = {positive_axis(each, data.ndim) for each in integers(axis)}
     axes = [each for each in range(data.ndim) if not named or (each in named) != bool(exclude)]
     return layers.reduce(kind, data, axes, keepdims)
 
 
 for _kind in ("sum", "mean", "max", "min"):
-    RULES.add(f"{_kind} {_kind}_axis")(partial(_reduce, _kind))
+    RULES.add(f"{_kind} {_kind}_axis")(partial(reduce_axes, _kind))
 
 
 @RULES.add("square")

@@ -12,7 +12,8 @@ import numpy as np
 from fxplab.errors import FxpError
 from fxplab.files import read_file
 from fxplab.frontends.inputs import Declared, settle_shapes
-from fxplab.frontends.mxnet_ops import LOSS_HEADS, RULES
+from fxplab.frontends.mxnet_numpy import RULES
+from fxplab.frontends.mxnet_ops import LOSS_HEADS
 from fxplab.frontends.mxnet_params import read_params
 from fxplab.frontends.network import DAMAGE, Network
 from fxplab.frontends.steps import Step, lower_steps, needed_steps
@@ -46,10 +47,14 @@ def import_symbol(
         variables, steps, outputs = _parse(document)
     except DAMAGE as error:
         raise FxpError(f"{symbol_origin} is damaged or is not an MXNet symbol ({error!r}). Export it again.") from None
-    params = {re.sub("^(arg|aux):", "", name): values for name, values in params.items()}
     steps = needed_steps(steps, outputs)
     read = {*outputs, *(key for step in steps for key in step.operands)}
     weights = {key for step in steps if step.operator in _WEIGHTED for key in step.operands[1:]}
+    # Some checkpoints hold the last batch among their parameters. What `shapes` names is an input all the same.
+    constants = read - (set(shapes) - weights if isinstance(shapes, Mapping) else set())
+    named = {re.sub("^(arg|aux):", "", name): values for name, values in params.items()}
+    with np.errstate(invalid="ignore"):  # NaN is refused later, with its layer's name
+        params = {name: values.astype(np.float64) for name, values in named.items() if name in constants}
     if missing := [name for name in variables if name in weights and name not in params]:
         raise FxpError(
             f"{len(missing)} of the network's parameters, {missing[0]!r} first, are missing from {params_origin}. "
@@ -84,7 +89,7 @@ def _parse(document: Any) -> tuple[dict[str, dict], list[Step], list[Any]]:
     variables: dict[str, dict] = {}
     steps = []
     for position, node in enumerate(nodes):
-        name, operator = str(node["name"]), str(node["op"])
+        name, operator = str(node["name"]), str(node["op"]).encode(errors="replace").decode()
         texts = {**node.get("param", {}), **node.get("attr", {}), **node.get("attrs", {})}
         attributes = {attribute: _parse_value(str(text)) for attribute, text in texts.items()}
         if operator == "null":

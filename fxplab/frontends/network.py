@@ -20,6 +20,7 @@ from fxplab.graph.passes import simplify
 
 # A damaged file can hold anything where a number or an operand belongs, and these are what comes of it.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+MAX_INDICES = 2**20
 MIXES_SAMPLES = "it mixes the samples of a batch (axis 0), and fxplab runs each sample alone"
 
 
@@ -155,7 +156,10 @@ def integers(values: object) -> tuple[int, ...]:
     """A list of axes or lengths, from an attribute or a constant operand."""
     if isinstance(values, Tensor):
         raise FxpError("its axes, lengths or indices depend on the input's values, and must be constants")
-    return () if values is None else tuple(index(value) for value in np.ravel(np.asarray(values)))
+    array = np.asarray(() if values is None else values)
+    if array.size > MAX_INDICES:
+        raise FxpError(f"it is over the limit of {MAX_INDICES:,} indices")
+    return tuple(map(index, array.ravel().tolist()))
 
 
 def constant(value: object, what: str) -> np.ndarray:

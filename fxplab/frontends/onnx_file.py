@@ -19,7 +19,7 @@ from fxplab.frontends.inputs import Declared, settle_shapes
 from fxplab.frontends.network import DAMAGE, Network, check_size
 from fxplab.frontends.onnx_ops import RULES
 from fxplab.frontends.steps import MAX_FOLDED_VALUES, MAX_STEPS, Step, lower_steps, needed_steps
-from fxplab.graph import Graph
+from fxplab.graph import Graph, Shape
 
 OLDEST_OPSET = 7  # the first that broadcasts as NumPy does
 MAX_NESTING = 32
@@ -62,6 +62,8 @@ def read_onnx(path: Path, shapes: object = None) -> Graph:
     stored = {each.name for each in model.graph.initializer}  # early files list their weights as inputs too
     declared = {str(each.name): _declared_shape(each) for each in model.graph.input if each.name not in stored}
     settled = settle_shapes(declared, shapes)
+    for name, shape in declared.items():
+        _check_agreement(name, shape, settled[name])
     is_single = all(shape and shape[0] == 1 for shape in declared.values())
     # The file's constants may spell out its batch, so that one counts, whatever the user's is.
     batches = {shape[0] for shape in declared.values() if shape and shape[0]}
@@ -80,6 +82,17 @@ def _declared_shape(value: onnx.ValueInfoProto) -> Declared:
         if tensor.HasField("shape")
         else None
     )
+
+
+def _check_agreement(name: str, declared: Declared, given: Shape) -> None:
+    if not declared:
+        return
+    lengths = zip(declared[1:], given[1:], strict=False)
+    if len(declared) != len(given) or any(fixed not in (None, length) for fixed, length in lengths):
+        raise FxpError(
+            f"`shapes` gives input {name!r} the shape {given}, but the file fixes it at {tuple(declared)}. "
+            "Use the file's shape, batch axis included, or leave `shapes` out."
+        )
 
 
 @dataclass(frozen=True)

@@ -63,9 +63,11 @@ def _mean(*operands: Value) -> Value:
 @RULES.add("Div", takes_norms=True)
 def _divide(left: Any, right: Any) -> Any:
     quotient = norms.binary("divide", left, right)
-    if all(isinstance(each, np.ndarray) and each.dtype.kind in "iu" for each in (left, right)):
-        return np.asarray((left - np.fmod(left, right)) // right)  # integers divide toward zero
-    return quotient
+    if not isinstance(right, np.ndarray) or right.dtype.kind == "f":
+        return quotient
+    if isinstance(left, Tensor):
+        raise UnsupportedOperator("of integers")
+    return np.asarray((left - np.fmod(left, right)) // right)  # integers divide toward zero
 
 
 @RULES.add("Pow")

@@ -192,7 +192,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def dot(self, other: Any) -> "Traced":
         """The dot product."""
-        return np.dot(self, other)  # type: ignore[call-overload]
+        return np.dot(self, other)
 
     def reshape(self, *shape: Any) -> "Traced":
         """The same values in another shape."""

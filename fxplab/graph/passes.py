@@ -60,7 +60,7 @@ class _Draft:
 
     def sole_source(self, name: str) -> tuple[str, list[str]] | None:
         """The layer behind `name` and the reshapes and transposes in between, if nothing else reads any of them."""
-        between = []
+        between: list[str] = []
         while name in self.layers and self.readers[name] == 1:
             if not isinstance(self.layers[name].op, Reshape | Transpose):
                 return name, between
@@ -171,7 +171,8 @@ def _factors(draft: _Draft, name: str, depth: int = 2) -> tuple[list[str], float
         operands = [*operands, 1 / layer.op.divisor]
     elif layer.op != Binary("multiply"):
         return [name], 1.0
-    tensors, number = [], 1.0
+    tensors: list[str] = []
+    number = 1.0
     for operand in operands:
         if isinstance(operand, str):
             more, factor = _factors(draft, operand, depth - 1)

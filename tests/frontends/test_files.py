@@ -68,7 +68,7 @@ def test_fix_gamma_makes_gamma_count_as_one_in_every_era(tmp_path, era, key, lis
     assert model.run_float([[7.0]]).item() == model.run([[7.0]]).to_float().item() == expected
 
 
-@pytest.mark.parametrize(("convention", "expected"), [("valid", [2, 4]), ("full", [2, 4, 5])])
+@pytest.mark.parametrize(("convention", "expected"), [("valid", [2, 4]), ("full", [2, 4, 5]), ("same", [2, 4, 5])])
 def test_pooling_conventions(tmp_path, convention, expected):
     path = checkpoint(tmp_path, "Pooling", {"kernel": "(3L,)", "stride": "[2]", "pooling_convention": convention})
     assert fxplab.load(path, (1, 1, 6), "fxp8_0").run(np.arange(6).reshape(1, 1, 6)).raw.ravel().tolist() == expected

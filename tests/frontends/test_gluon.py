@@ -84,6 +84,25 @@ def test_a_plain_block_that_calls_ndarray_functions():
     assert_close(fxplab.from_mxnet(block, {"data": x.shape}).run_float(x), block(mx.nd.array(x)).asnumpy())
 
 
+def test_blocks_under_the_numpy_interface():
+    class Residual(mx.gluon.Block):
+        def __init__(self):
+            super().__init__()
+            self.body = small(nn.Sequential)
+
+        def forward(self, x):
+            flow = mx.npx.relu(self.body(x) + x.mean(axis=(2, 3))) * 2 - x.max(axis=3).sum(axis=2) / 3
+            return mx.np.concatenate([1 - flow, mx.np.tanh(flow)], axis=1).reshape(-1, 2, 3).transpose(0, 2, 1)
+
+    mx.npx.set_np()
+    try:
+        block, x = Residual(), noise(2, 1, 8, 8)
+        block.initialize()
+        assert_close(fxplab.from_mxnet(block, {"data": x.shape}).run_float(x), block(mx.np.array(x)).asnumpy())
+    finally:
+        mx.npx.reset_np()
+
+
 def test_several_inputs_and_outputs():
     class Pair(mx.gluon.HybridBlock):
         def hybrid_forward(self, functions, left, right):
@@ -96,6 +115,7 @@ def test_several_inputs_and_outputs():
     assert_close(joined, np.hstack([right, left]))
 
 
+@pytest.mark.filterwarnings("ignore:Cannot decide type")
 def test_an_exported_block_as_files_as_symbol_with_params_and_as_symbol_block(tmp_path):
     x, prefix = noise(2, 1, 8, 8), str(tmp_path / "net")
     block = trained(small(), x.shape)

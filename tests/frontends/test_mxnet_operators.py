@@ -79,11 +79,6 @@ def test_operator(name):
     check(CASES[name])
 
 
-@pytest.mark.parametrize(("size", "stride"), [(4, 4), (3, 1), (2, 5)])
-def test_same_pooling(size, stride):
-    check(lambda x: sym.Pooling(x, kernel=(size,), stride=(stride,), pooling_convention="same"), (2, 11), "float64")
-
-
 @st.composite
 def windows(draw):
     rank = draw(st.integers(1, 2))

@@ -84,6 +84,15 @@ def test_a_file_for_a_batch_of_four_runs_any_batch(tmp_path):
         assert_close(net.load(tmp_path, output, shapes=shapes).run_float(x), x.reshape(7, 6) + 1)
 
 
+def test_shapes_fills_in_what_the_file_leaves_open(tmp_path):
+    net = Sketch(x=("N", 2, "time"))
+    output = net.Relu("x")
+    assert net.load(tmp_path, output, shapes={"x": (1, 2, 9)}).graph.inputs["x"] == (2, 9)
+    for shapes, message in [(None, r"\(1, 2, \?\)"), ({"x": (1, 9, 2)}, "fixes it"), ({"x": (2, 9)}, "fixes it")]:
+        with pytest.raises(fxplab.FxpError, match=message):
+            net.load(tmp_path, output, shapes=shapes)
+
+
 def test_pytorch_keyword_spotter(tmp_path):
     net = Sketch(20, x=(1, 1, 13, 10))
     flow = net.Relu(net.Conv("x", net.normal(8, 1, 10, 4), net.normal(8), strides=[2, 2], pads=[5, 1, 5, 1]))
@@ -210,6 +219,7 @@ def test_one_error_lists_every_unsupported_operator_with_its_layer(tmp_path):
         (lambda net: net.Relu("x", slope=2.0), "relu0.*attribute 'slope'"),
         (lambda net: net.Softmax("x", opset=11), "attribute 'opset'"),
         (lambda net: net.Cast("x", to=TensorProto.INT32), "Cast to INT32, in 'cast0'"),
+        (lambda net: net.Div("x", 2), "Div of integers, in 'div0'"),
         (lambda net: net.Conv("x", "x"), "conv0.*weight is computed from the input"),
         (lambda net: net.Conv("x", np.full((1, 2, 1), np.nan)), "conv0.*NaN"),
         (lambda net: net.MaxPool("x", kernel_shape=[2], results=2)[1], "value0_1"),
