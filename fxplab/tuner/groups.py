@@ -1,0 +1,90 @@
+"""What the graph alone says about formats: which tensors share one, and which need no sign."""
+
+import math
+from collections.abc import Collection
+
+from fxplab.graph import Graph, Node, ops
+
+Group = tuple[str, ...]
+
+
+def format_groups(graph: Graph, kept: Collection[str]) -> list[Group]:
+    """The inputs and results that are not kept, in running order, grouped with those that only copy their values.
+
+    A copy in the same format loses nothing and needs no shift.
+    """
+    names = [name for name in graph.tensors if name not in graph.weights and name not in kept]
+    leaders = {name: name for name in names}
+    for node in graph.nodes:
+        for source in _copied_by(graph, node):
+            if source in leaders and node.name in leaders:
+                old, new = leaders[source], leaders[node.name]
+                leaders = {name: new if leader == old else leader for name, leader in leaders.items()}
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(leaders[name], []).append(name)
+    return [tuple(members) for members in groups.values()]
+
+
+def _copied_by(graph: Graph, node: Node) -> list[str]:
+    sources = [graph.source(name) for name in node.inputs]
+    match node.op:
+        case ops.Pool(kind="max") | ops.Reduce(kind="max") | ops.Pad(value=0) if node.activation is None:
+            return sources
+        case ops.Concat():  # an operand that is also used elsewhere may need a finer point there
+            return [name for name in sources if readers(graph, name) == [node] and not is_output(graph, name)]
+    return []
+
+
+def readers(graph: Graph, name: str) -> list[Node]:
+    """The layers that compute with a tensor, directly or through views."""
+    return [
+        node for node in graph.nodes if not isinstance(node.op, ops.View) and name in map(graph.source, node.inputs)
+    ]
+
+
+def is_output(graph: Graph, name: str) -> bool:
+    """Whether the network returns this tensor or a view of it."""
+    return name in map(graph.source, graph.outputs)
+
+
+def is_probabilities(graph: Graph, name: str) -> bool:
+    """Whether softmax computes this tensor."""
+    node = graph.producers.get(graph.source(name))
+    return node is not None and isinstance(node.op, ops.Softmax) and not node.op.log
+
+
+def never_negative(graph: Graph, unsigned_inputs: Collection[str]) -> set[str]:
+    """The tensors that no sample can make negative, given the inputs that never are."""
+    found = {*unsigned_inputs, *(name for name, values in graph.weights.items() if values.min() >= 0)}
+    for node in graph.nodes:
+        low, high = (node.activation.low, node.activation.high) if node.activation else (-math.inf, math.inf)
+        if low >= 0 or (high >= 0 and _gives_no_negatives(node, all(name in found for name in node.inputs))):
+            found.add(node.name)
+    return found
+
+
+def _gives_no_negatives(node: Node, operands_have_none: bool) -> bool:
+    match op := node.op:
+        case ops.Softmax():
+            return not op.log
+        case ops.Curve(kind="sigmoid" | "hard_sigmoid" | "exp"):
+            return True
+        case ops.Binary(kind="subtract") | ops.Weighted():
+            return False
+        case ops.Divide():
+            return operands_have_none and op.divisor.min() > 0
+        case ops.Pad():
+            return operands_have_none and op.value >= 0
+    return operands_have_none
+
+
+def natural_limit(graph: Graph, name: str) -> float:
+    """A magnitude that the tensor cannot exceed on any sample. For most, infinity."""
+    node = graph.producers.get(name)
+    if node is None:
+        return math.inf
+    match node.op:
+        case ops.Softmax(log=False) | ops.L2Normalize() | ops.Curve(kind="sigmoid" | "hard_sigmoid" | "tanh"):
+            return 1.0
+    return max(abs(node.activation.low), abs(node.activation.high)) if node.activation else math.inf

@@ -1,0 +1,37 @@
+"""The damage that each layer does alone."""
+
+from collections.abc import Collection
+
+from fxplab.graph import ops
+from fxplab.simulator.fixed_point import Simulator
+from fxplab.simulator.plan import Plan
+from fxplab.tuner.probing import Probe, Trial
+from fxplab.tuning_report import LayerDamage
+
+
+def rank_layers(probe: Probe, plan: Plan) -> tuple[LayerDamage, ...]:
+    """Inputs and layers, the worst first: each in fixed point with its weights, and the rest in float."""
+    graph, simulator = probe.graph, Simulator(probe.graph, plan)
+    labels = dict.fromkeys(graph.inputs, "input")
+    labels |= {node.name: node.label for node in graph.nodes if not isinstance(node.op, ops.View)}
+    operands = {node.name: node.inputs for node in graph.nodes}
+    trials = [
+        trial_of(simulator, [name, *(each for each in operands.get(name, ()) if each in graph.weights)])
+        for name in labels
+    ]
+    damages = probe.run(trials, "Ranking layers")
+    total = sum(damage.noise for damage in damages) or 1.0
+    layers = [
+        LayerDamage(name, label, damage.sqnr, damage.noise / total)
+        for (name, label), damage in zip(labels.items(), damages, strict=True)
+    ]
+    return tuple(sorted(layers, key=lambda layer: layer.sqnr))
+
+
+def trial_of(simulator: Simulator, tensors: Collection[str]) -> Trial:
+    """These tensors as the simulator has them. A weight brings its layer's bias."""
+    graph = simulator.graph
+    weights = {name: simulator.weight(name).values.to_float() for name in tensors if name in graph.weights}
+    layers = [graph.consumers[name][0] for name in weights if graph.has_channels(name)]
+    formats = {name: simulator.format(name) for name in tensors if name not in weights}
+    return Trial(formats, weights, {node.name: simulator.bias(node).to_float() for node in layers})

@@ -1,0 +1,93 @@
+"""From samples to a plan: formats for the inputs and results first, and then the weights."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from fxplab.fixed import Format
+from fxplab.fixed.modes import Modes
+from fxplab.model import Model
+from fxplab.progress import progress_bar
+from fxplab.simulator.plan import Plan
+from fxplab.tuner import reasons
+from fxplab.tuner.activations import Choice, choose_formats
+from fxplab.tuner.baseline import largest_values
+from fxplab.tuner.fitting import Adjustment, fit_weights
+from fxplab.tuner.groups import Group, format_groups, is_probabilities
+from fxplab.tuner.probing import Probe
+from fxplab.tuner.scoring import Judge
+from fxplab.tuner.sweeping import points_for_all
+from fxplab.tuning_report import Score
+
+
+class Search:
+    """Makes plans for a model from the samples of `judge`. The tensors in `kept` stay as the model has them."""
+
+    def __init__(self, model: Model, judge: Judge, probe: Probe, kept: Collection[str]) -> None:
+        self.model, self.graph, self.judge, self.probe, self.kept = model, model.graph, judge, probe, kept
+        self.modes: Modes = probe.modes
+        self.groups = format_groups(self.graph, kept)
+        self.weights = [name for name in self.graph.weights if name not in kept]
+        self._choices: dict[int, dict[Group, Choice]] = {}
+
+    @cached_property
+    def _peaks(self) -> dict[str, float]:
+        return largest_values(self.graph, self.judge.samples)
+
+    def per_tensor(self, bits: int, widths: Mapping[str, int] | None = None) -> Plan:
+        """A format for each tensor, of `bits` bits unless `widths` names it."""
+        widths = dict.fromkeys(self.graph.tensors, bits) | dict(widths or {})
+        choices = {name: self._choice(group, widths[group[0]]) for group in self.groups for name in group}
+        start = self._plan({name: choice.format for name, choice in choices.items()}, Format(bits, 0))
+        plan, adjustments = fit_weights(
+            self.graph, start, self.judge.samples, {name: widths[name] for name in self.weights}
+        )
+        lines = {name: reasons.activation_reason(name, choice) for name, choice in choices.items()}
+        for name in self.weights:
+            lines[name] = reasons.weight_reason(self.graph, plan, name, adjustments.get(name, Adjustment()))
+        return replace(plan, reasons=lines)
+
+    def single_format(self, bits: int) -> Plan:
+        """The one format that serves the whole network best."""
+        formats = [Format(bits, point) for point in points_for_all(max(self._peaks.values()), Format(bits, 0))]
+        merits = []
+        with progress_bar(len(formats), "Sweeping", "point") as bar:
+            for format in formats:
+                merits.append(self._merit(self.judge.score(self._plan({}, format))))
+                bar.update(1)
+        return self._plan({}, formats[merits.index(max(merits))])
+
+    def explained(self, plan: Plan) -> Plan:
+        """With a reason for every tensor, in running order."""
+        lines = dict(plan.reasons)
+        if unexplained := [name for name in self.graph.tensors if name not in lines]:
+            profile = replace(self.model, plan=plan).profile(self.probe.samples)
+            for name in unexplained:
+                why = "kept as it was" if name in self.kept else "the best single format for the network"
+                lines[name] = reasons.measured_reason(why, profile[name])
+        return replace(plan, reasons={name: lines[name] for name in self.graph.tensors})
+
+    def _choice(self, group: Group, bits: int) -> Choice:
+        if bits not in self._choices:
+            choices = choose_formats(self.probe, self.groups, self._peaks, bits)
+            self._choices[bits] = {choice.group: choice for choice in choices}
+        return self._choices[bits][group]
+
+    def _plan(self, formats: Mapping[str, Format], otherwise: Format) -> Plan:
+        old = self.model.plan
+        layers = {self.graph.consumers[name][0].name for name in self.kept if name in self.graph.weights}
+        return Plan(
+            {
+                name: old.formats[name] if name in self.kept else formats.get(name, otherwise)
+                for name in self.graph.tensors
+            },
+            self.modes,
+            {name: raw for name, raw in old.raw_weights.items() if name in self.kept},
+            {name: bias for name, bias in old.biases.items() if name in layers},
+        )
+
+    def _merit(self, score: Score) -> tuple[float, ...]:
+        """Votes count only where the network is known to be a classifier."""
+        if score.accuracy is None and not is_probabilities(self.graph, self.graph.outputs[-1]):
+            return (score.sqnr,)
+        return (score.accuracy or 0, score.agreement or 0, score.sqnr)

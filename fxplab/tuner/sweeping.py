@@ -1,0 +1,112 @@
+"""The network's score at each point position, for all its tensors at once or for one."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fxplab.errors import FxpError
+from fxplab.fixed import Format
+from fxplab.model import Model
+from fxplab.progress import progress_bar
+from fxplab.simulator.plan import Plan, channel_formats, find_tensor
+from fxplab.simulator.profile import share_text
+from fxplab.simulator.samples import Samples, check_labels
+from fxplab.tabular import html_table, text_table
+from fxplab.tuner.baseline import fitting_format, largest_values, require_model
+from fxplab.tuner.scoring import Judge
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep:
+    """Arrays with one entry for each of `points`. It prints as a table.
+
+    `accuracy` (None without labels), `agreement` with float (None for an output of one value) and `saturated` are
+    shares from 0 to 1. `sqnr` is the output's, in dB. `saturated` counts the values of `tensor`, or of all tensors.
+    """
+
+    tensor: str | None
+    formats: tuple[Format, ...]
+    points: np.ndarray
+    accuracy: np.ndarray | None
+    agreement: np.ndarray | None
+    sqnr: np.ndarray
+    saturated: np.ndarray
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        columns = [[self.tensor or "every tensor", *map(str, self.formats)]]
+        for heading, shares in {"accuracy": self.accuracy, "agreement": self.agreement}.items():
+            if shares is not None:
+                columns.append([heading, *(f"{share:.1%}" for share in shares)])
+        columns.append(["output SQNR dB", *(f"{ratio:.1f}" for ratio in self.sqnr)])
+        columns.append(["saturated", *map(share_text, self.saturated)])
+        return list(zip(*columns, strict=True))
+
+    def __repr__(self) -> str:
+        return text_table(self._rows())
+
+    def _repr_html_(self) -> str:
+        return html_table(self._rows())
+
+
+def sweep(
+    model: Model, x: Any, labels: Any = None, tensor: str | None = None, points: Iterable[int] | None = None
+) -> Sweep:
+    """Accuracy, agreement with float, SQNR and saturation at each point position, from the bit-exact simulator.
+
+    Without `tensor`, every tensor takes the same format, of the model's most common width. With it, only that
+    tensor's point moves. The default `points` run from too coarse to too fine. The model's modes apply.
+    """
+    require_model(model)
+    if model.plan.is_float:
+        raise FxpError("A float32 model has no point position to sweep. Use with_format('fxp16_13') first.")
+    graph, samples = model.graph, Samples.check(model.graph, x)
+    judge = Judge(graph, samples, check_labels(graph, labels, len(samples)))
+    name = None if tensor is None else find_tensor(graph, tensor)
+    width = _common_width(model.plan) if name is None else model.plan.format(graph, name)
+    if points is None:
+        peaks = largest_values(graph, samples)
+        points = _points_around(peaks[name], width) if name else points_for_all(max(peaks.values()), width)
+    formats = _formats_at(points, width)
+    scores, saturated = [], []
+    with progress_bar(len(formats), "Sweeping", "point") as bar:
+        for format in formats:
+            plan = model.with_format(format, tensor=name).plan
+            score, share = judge.examine(plan, graph.tensors if name is None else [name])
+            scores.append(score)
+            saturated.append(share)
+            bar.update(1)
+    return Sweep(
+        name,
+        formats,
+        np.array([format.point for format in formats]),
+        None if scores[0].accuracy is None else np.array([score.accuracy for score in scores]),
+        None if scores[0].agreement is None else np.array([score.agreement for score in scores]),
+        np.array([score.sqnr for score in scores]),
+        np.array(saturated),
+    )
+
+
+def points_for_all(peak: float, width: Format) -> range:
+    """Every point within the word, and further out where the network's largest value calls for it."""
+    fitting = fitting_format(peak, width).point
+    return range(min(0, fitting - 1), max(width.bits, fitting + 3))
+
+
+def _points_around(peak: float, width: Format) -> range:
+    fitting = fitting_format(peak, width).point
+    return range(fitting - width.bits + 1, fitting + 5)
+
+
+def _common_width(plan: Plan) -> Format:
+    formats = [channel_formats(format)[0] for format in plan.formats.values()]
+    bits, lanes = Counter((format.bits, format.lanes) for format in formats).most_common(1)[0][0]
+    return Format(bits, 0, lanes, signed=any(format.signed for format in formats))
+
+
+def _formats_at(points: Any, width: Format) -> tuple[Format, ...]:
+    if not isinstance(points, Iterable) or not (formats := tuple(replace(width, point=point) for point in points)):
+        raise FxpError(f"`points` must list one or more point positions, such as range(4, 12), not {points!r:.60}.")
+    return formats
