@@ -82,7 +82,7 @@ def preview(machine: Machine, row: Instruction, word: int, point: int, points: M
         found["rs2"] = given("rs2")
     elif row.kind is Kind.LOAD:
         found["result"] = given("rd")
-    elif row.kind not in (*_CONTROL, Kind.FLOAT):
+    elif row.kind not in (*_CONTROL, Kind.FLOAT) and not row.is_step(word):
         formula = row.formula(pc=machine.pc, **{name: value for name, value in fields.items() if name == "imm"})
         found["result"] = _follow_points(formula, lanes, given, found)
         if "rd" in found:

@@ -115,6 +115,4 @@ def _kind(target: Target, word: int) -> str:
     """Loop overhead is branches, jumps, and stepping a register by a constant."""
     row = decode(target, word)
     assert row is not None
-    operands = row.operands(word)
-    is_step = row.mnemonic in ("addi", "addiw") and operands["rd"] == operands["rs1"] != 0
-    return LOOP_OVERHEAD if is_step or row.kind in (Kind.BRANCH, Kind.JUMP) else row.kind.value
+    return LOOP_OVERHEAD if row.is_step(word) or row.kind in (Kind.BRANCH, Kind.JUMP) else row.kind.value

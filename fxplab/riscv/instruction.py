@@ -120,6 +120,11 @@ class Instruction:
         """The value of each field in a word."""
         return {name: field.extract(word) for name, field in self.fields.items()}
 
+    def is_step(self, word: int) -> bool:
+        """Whether the word adds a constant to a register in place, as a loop does to its counter and pointers."""
+        operands = self.operands(word)
+        return self.mnemonic in ("addi", "addiw") and operands["rd"] == operands["rs1"] != 0
+
     def encode(self, **operands: int) -> int:
         """The word with these operands."""
         return self.match | sum(self.fields[name].place(value) for name, value in operands.items())

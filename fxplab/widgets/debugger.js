@@ -30,7 +30,9 @@ function button(id, label, attributes, onclick) {
 
 function numberBox(id, label, value, limits, onchange) {
   const attributes = { type: "number", "data-id": id, "aria-label": label, value, ...limits };
-  return element("input", { ...attributes, onchange: (event) => onchange(event.target.valueAsNumber) });
+  const commit = (event) => onchange(event.target.valueAsNumber);
+  // JupyterLab cancels Enter, so that alone would not be a change.
+  return element("input", { ...attributes, onchange: commit, onkeydown: (event) => event.key === "Enter" && commit(event) });
 }
 
 function picker(id, label, choices, chosen, onchange) {
@@ -84,7 +86,7 @@ function listing(view, send) {
     lines[lines.indexOf(event.target) + step]?.focus();
   };
   const rows = view.lines.flatMap((line, index) => {
-    const [mnemonic, ...operands] = line.text.split(" ");
+    const [mnemonic, ...operands] = line.text.replace(/0x\w+ <(.*)>$/, "$1").split(" ");
     const parts = [span("mark"), span("address", line.address), span("mnemonic", mnemonic), operands.join(" ")];
     const attributes = {
       class: classes({ line: true, current: line.current, anchor: line === anchor }),

@@ -23,7 +23,7 @@ class Selection:
     """
 
     register: str | None = None
-    lane_bits: int = 16
+    lane_bits: int | None = None
     tensor: str | None = None
     element: tuple[int, ...] = ()
     stepped: tuple[int, Operand] | None = None
@@ -108,7 +108,9 @@ def _inspected(debugger: Debugger, selection: Selection) -> View:
     """The chosen register, or else one that has just changed: after a step, in the lanes that it was written in."""
     name = selection.register or next((name for name in X_NAMES if name in debugger.changed), "a0")
     xlen = debugger.machine.target.xlen
-    bits = min(selection.lane_bits, xlen)
+    packed = [operand.type.bits for operand in debugger.operands if operand.type.count > 1]
+    stored = [view.dtype.itemsize * 8 for view in debugger.tensors.values()]
+    bits = selection.lane_bits or min(packed or stored or [16])
     point: int | None = debugger.points.get(name, debugger.point)
     lanes = debugger.lanes(name, bits)
     if selection.register is None and selection.stepped and selection.stepped[0] == debugger.machine.instructions:

@@ -152,6 +152,7 @@ def test_following_an_element_to_the_instruction_that_made_it(debugger):
         ("pm2adda.h a0, a2, a3", [26, 13, 13, 26], [0, 0.5, 0.5, 0.25]),
         ("pnclipri.h a0, a2, 3", [16, 13], [0.0625, 0.0625]),
         ("psra.hs a0, a2, a4", [15, None, 13], [0.125, None, 0.125]),
+        ("addi a4, a4, -1", [None, None], [None, None]),
         ("sw a2, -4(sp)", [None, 13], [None, 0.5]),
     ],
 )

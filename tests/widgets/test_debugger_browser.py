@@ -1,0 +1,140 @@
+"""The debugger and `%%riscv` in real JupyterLab, read off the screen."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+
+import nbformat
+import pytest
+import support
+from playwright.sync_api import expect, sync_playwright
+
+pytestmark = pytest.mark.browser
+
+HOSTILE_NAME = "<img src=x onerror=alert(1)>"
+KERNEL = "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel"
+CELLS = [
+    "%load_ext fxplab",
+    """%%riscv --step --format fxp16_15 a1=[0.5, -1] a2=[0.5, -1]
+li t0, 2
+again:
+    pmulq.h a0, a1, a2
+    addi t0, t0, -1
+    bnez t0, again
+lw a3, 0(zero)""",
+    f"""import fxplab
+from fxplab.emulator import Debugger, Executable, TensorView, assemble
+from fxplab.widgets.debugger import DebuggerWidget
+
+program = Executable(assemble('''
+    mv s0, ra; la a1, out; jal layer; jr s0
+layer:
+    pli.b a2, 48; pli.b a3, -77; li t0, 6
+1:  pm4adda.b a4, a2, a3; psadd.b a0, a0, a2; sd a0, 0(a1); addi a1, a1, 8; addi t0, t0, -1; bnez t0, 1b
+    ret
+.data
+out: .zero 48''', "rv64imp"), "rv64imp")
+machine = fxplab.Machine("rv64imp")
+machine.load(program)
+out = TensorView({HOSTILE_NAME!r}, program.symbols["out"], (1, 6, 8), (48, 8, 1), fxplab.Format.parse("fxp8_6"))
+DebuggerWidget(Debugger(machine, {{"layer": {HOSTILE_NAME!r}}}, [out], point=6), out.name)""",
+]
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    """A page of JupyterLab on which CELLS have been run."""
+    chromium, folder, token = (
+        support.program("chromium", "chromium-browser"),
+        tmp_path_factory.mktemp("lab"),
+        secrets.token_hex(),
+    )
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, CELLS)))
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(notebook, folder / "debugger.ipynb")
+    homes = ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")
+    environment = os.environ | dict.fromkeys(homes, str(folder / ".home")) | {"JUPYTER_TOKEN": token}
+    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--LabApp.expose_app_in_browser=True"]
+    options += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
+    options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=folder, env=environment) as server:
+        try:
+            deadline = time.monotonic() + 90
+            while not (found := [file for file in folder.glob(".home/jpserver-*.json") if file.stat().st_size]):
+                assert server.poll() is None and time.monotonic() < deadline, "JupyterLab did not start"
+                time.sleep(0.2)
+            with sync_playwright() as playwright:
+                page = playwright.chromium.launch(executable_path=chromium).new_page(
+                    viewport={"width": 1366, "height": 768}
+                )
+                page.set_default_timeout(90_000)
+                page.goto(f"{json.loads(found[0].read_text())['url']}lab/tree/debugger.ipynb?token={token}")
+                page.get_by_role("button", name="No", exact=True).click()  # to news from Jupyter
+                page.wait_for_function(f"{KERNEL}?.status === 'idle'")
+                page.evaluate(f"{KERNEL}.requestExecute({{code: '', silent: true}}).done.then(() => null)")
+                page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+                expect(page.locator(".fxplab-debugger .line.current")).to_have_count(2, timeout=90_000)
+                yield page
+        finally:
+            server.terminate()
+
+
+def lane(widget, role, number):
+    return widget.locator(f'[data-role="{role}"] [data-lane="{number}"] > div')
+
+
+def test_stepping_through_a_packed_multiply_that_saturates(page):
+    widget = page.locator(".fxplab-debugger").nth(0)
+    widget.get_by_role("button", name="Step").click()
+    expect(widget.locator(".line.current")).to_contain_text("pmulq.h")
+    expect(widget.locator(".explanation")).to_contain_text("Multiply a1 by a2 as fractions")
+    expect(lane(widget, "rs1", 0)).to_have_text(["0100000000000000", "16384", "0.5"])
+    expect(lane(widget, "rs2", 1)).to_have_text(["1000000000000000", "-32768", "-1"])
+    expect(lane(widget, "result", 0)).to_have_text(["0010000000000000", "8192", "0.25"])
+    expect(lane(widget, "result", 1)).to_have_text(["0111111111111111", "32767", "0.999969", "saturated from 32768"])
+    expect(widget.locator(".vxsat")).to_have_text("vxsat 0")
+
+    page.keyboard.press("s")
+    expect(widget.locator(".register.changed")).to_have_text("a07fff2000")
+    expect(widget.locator(".inspector .real")).to_have_text(["0.999969", "0.25"])
+    expect(widget.locator(".vxsat")).to_have_text("vxsat 1")
+    page.keyboard.press("b")
+    expect(widget.locator(".vxsat")).to_have_text("vxsat 0")
+    expect(page.locator(".jp-Notebook .jp-Cell")).to_have_count(len(CELLS))  # JupyterLab's own "b" adds a cell
+    page.keyboard.press("Enter")
+    expect(widget.locator(".count")).to_have_text("2 executed")
+    page.keyboard.press("n")
+    expect(widget.locator(".status")).to_have_text("This instruction saturates.")
+
+    widget.get_by_label("point position of a1").fill("14")
+    page.keyboard.press("Enter")
+    expect(lane(widget, "result", 0).nth(2)).to_have_text("0.5")
+
+    widget.locator(".line", has_text="bnez").click()
+    page.keyboard.press("c")
+    expect(widget.locator(".status")).to_have_text("At a breakpoint.")
+    page.keyboard.press("c")
+    expect(widget.locator(".status.error")).to_contain_text("loads from 0x0, which is outside memory")
+    page.keyboard.press("r")
+    expect(widget.locator(".status")).to_have_text("At the start.")
+
+
+def test_following_an_element_of_a_tensor(page):
+    widget = page.locator(".fxplab-debugger").nth(1)
+    widget.get_by_label("Go to layer").select_option(label=HOSTILE_NAME)
+    expect(widget.locator(".status")).to_have_text(f"At the start of {HOSTILE_NAME}.")
+    assert widget.locator("img").count() == 0
+
+    widget.locator("td").nth(2 * 8 + 3).click()
+    expect(widget.get_by_label("index on axis 1")).to_have_value("2")
+    widget.get_by_role("button", name="Run to its store").click()
+    expect(widget.locator(".line.current")).to_contain_text("sd")
+    expect(widget.locator("td:nth-child(2)")).to_have_text(["0.75", "1.5", "0", "0", "0", "0"])
+    widget.get_by_role("button", name="Back to its source").click()
+    expect(lane(widget, "result", 3)).to_have_text(["01111111", "127", "1.984", "saturated from 144"])
+    assert widget.evaluate(
+        "root => [root, ...root.querySelectorAll('.lanes')].every(box => box.scrollWidth <= box.clientWidth)"
+    )
