@@ -89,9 +89,9 @@ def _parse(document: Any) -> tuple[dict[str, dict], list[Step], list[Any]]:
     variables: dict[str, dict] = {}
     steps = []
     for position, node in enumerate(nodes):
-        name, operator = str(node["name"]), str(node["op"]).encode(errors="replace").decode()
+        name, operator = str(node["name"]), _text(node["op"])
         texts = {**node.get("param", {}), **node.get("attr", {}), **node.get("attrs", {})}
-        attributes = {attribute: _parse_value(str(text)) for attribute, text in texts.items()}
+        attributes = {attribute: _parse_value(_text(text)) for attribute, text in texts.items()}
         if operator == "null":
             variables.setdefault(name, attributes)
             continue
@@ -113,6 +113,11 @@ def _parse(document: Any) -> tuple[dict[str, dict], list[Step], list[Any]]:
         results = tuple((position, result) for result in range(count))
         steps.append(Step(name.removesuffix("_fwd"), operator, tuple(operands), results, attributes))
     return variables, steps, [key(entry) for entry in document["heads"]]
+
+
+def _text(value: object) -> str:
+    """JSON can spell a lone surrogate, which an error message could not print."""
+    return str(value).encode(errors="replace").decode()
 
 
 def _parse_value(text: str) -> Any:

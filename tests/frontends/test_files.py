@@ -6,7 +6,6 @@ import shutil
 import struct
 import subprocess
 import sys
-from contextlib import suppress
 
 import numpy as np
 import onnx
@@ -225,7 +224,7 @@ def mutated_bytes(data, chance):
 
 
 def mutated_json(data, chance):
-    document = holder = json.loads(data)
+    document = json.loads(data)
     holder = chance.choice([document, *document["nodes"]])
     while True:
         key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
@@ -238,12 +237,14 @@ def mutated_json(data, chance):
 
 
 def count_survivors(path, mutate, shapes=None, rounds=300):
-    """Any exception but FxpError fails the test."""
+    """Any exception but an FxpError that can be printed fails the test."""
     original, chance, survivors = path.read_bytes(), random.Random(path.name), 0
     for _ in range(rounds):
         path.write_bytes(mutate(original, chance))
-        with suppress(fxplab.FxpError):
+        try:
             survivors += bool(read_network(path, shapes))
+        except fxplab.FxpError as error:
+            str(error).encode()
     return survivors
 
 
