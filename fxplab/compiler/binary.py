@@ -1,0 +1,150 @@
+"""From IR to an object file, and from that to an ELF that the emulator and Spike both run."""
+
+from collections.abc import Mapping
+from importlib.metadata import PackageNotFoundError, version
+
+import numpy as np
+from llvmlite import binding
+
+from fxplab.cache import cached
+from fxplab.errors import FxpError
+from fxplab.riscv import toolchain
+from fxplab.riscv.targets import Target
+
+STACK_BYTES = 4096
+# The kernels are scheduled, unrolled and strength-reduced already. LLVM's own versions of those passes spill.
+_CODE_GENERATION = [
+    *("-Xclang", "-disable-llvm-passes", "-fno-addrsig", "-ffunction-sections", "-fdata-sections"),
+    *("-mllvm", "-enable-misched=false", "-mllvm", "-enable-post-misched=false"),
+    *("-mllvm", "-disable-lsr", "-mllvm", "-disable-machine-sink"),
+]
+_INLINE_INTRINSICS = ["-O0", "-S", "-emit-llvm"]
+_LAYOUT = """
+ENTRY(_start)
+SECTIONS {
+  . = 0x80000000;
+  .text : { *(.text.start) *(.text .text.*) }
+  .rodata : ALIGN(8) { *(.rodata .rodata.* .srodata .srodata.*) }
+  .tohost : ALIGN(4096) { *(.tohost) }
+  .data : ALIGN(4096) { *(.data .data.* .sdata .sdata.*) }
+  .bss : ALIGN(16) { *(.bss .bss.* .sbss .sbss.*) }
+  /DISCARD/ : { *(.eh_frame .comment) }
+}
+"""
+
+
+def _toolchain_version() -> str:
+    toolchain.zig()
+    try:
+        return version("ziglang")
+    except PackageNotFoundError:
+        return "unknown"
+
+
+def compile_ir(text: str, target: Target) -> bytes:
+    """The object file, from the cache if this very IR was compiled before."""
+
+    def compile_now() -> bytes:
+        _verify(text)
+        inlined = toolchain.compile_object(text, "llvm", target, _INLINE_INTRINSICS).decode()
+        return toolchain.compile_object(inlined, "llvm", target, _CODE_GENERATION)
+
+    return cached(["object", _toolchain_version(), target.name, *_CODE_GENERATION, text], compile_now)
+
+
+def _verify(text: str) -> None:
+    try:
+        with binding.create_context() as context, binding.parse_assembly(text, context) as module:
+            module.verify()
+    except RuntimeError as error:
+        raise FxpError(f"fxplab wrote IR that LLVM refuses, which is a fault to report: {error!s:.500}") from error
+
+
+def link_program(code: bytes, start_up: str, target: Target, soft_float: bool) -> bytes:
+    """The ELF of a model's object file and the assembly that calls it."""
+
+    def link_now() -> bytes:
+        objects = [toolchain.compile_object(start_up, "assembly", target), code]
+        if soft_float:
+            return toolchain.link_with_runtime(objects, target, _LAYOUT)
+        return toolchain.link(objects, target, _LAYOUT)
+
+    return cached(["elf", _toolchain_version(), target.name, _LAYOUT, start_up, code], link_now)
+
+
+def start_up(target: Target, entry: str, sizes: Mapping[str, int], sample: bytes = b"", after: str = "") -> str:
+    """Assembly that runs the model once on the `input` block, then `after`, and ends as Spike expects."""
+    enable_float = "li t0, 0x2000\n    csrs mstatus, t0" if target.hard_float else ""
+    rows = (sample[start : start + 64] for start in range(0, len(sample), 64))
+    data = "".join(f"    .byte {', '.join(map(str, row))}\n" for row in rows)
+    return f"""
+    .section .text.start, "ax"
+    .globl _start
+    .type _start, @function
+_start:
+    lla t0, .Ltrap
+    csrw mtvec, t0
+    {enable_float}
+    lla sp, stack + {STACK_BYTES}
+    lla a0, input
+    lla a1, output
+    lla a2, arena
+    call {entry}
+{after}
+    li a0, 1
+.Lexit:
+    lla t0, tohost
+    sw a0, 0(t0)
+1:  j 1b
+.Ltrap:
+    li a0, 3
+    j .Lexit
+    .size _start, . - _start
+
+    .section .tohost, "aw"
+    .globl tohost, fromhost
+    .balign 64
+tohost: .zero 64
+fromhost: .zero 64
+
+    .data
+    .balign 8
+input:
+{data}    .zero {sizes["input"] - len(sample)}
+
+    .bss
+    .balign 16
+stack: .zero {STACK_BYTES}
+output: .zero {sizes["output"]}
+arena: .zero {sizes["arena"] + 8}
+"""
+
+
+def copy_to_signature(offsets: np.ndarray, size: int) -> str:
+    """Assembly that copies the values at these offsets in the `output` block to Spike's signature."""
+    width = {1: "b", 2: "h", 4: "w"}[size]
+    table = "".join(f"    .word {offset}\n" for offset in offsets.ravel().tolist())
+    return f"""
+    lla a0, .Loffsets
+    lla a1, output
+    lla a2, begin_signature
+    lla a3, end_signature
+1:  lw t0, 0(a0)
+    add t0, t0, a1
+    l{width} t0, 0(t0)
+    s{width} t0, 0(a2)
+    addi a0, a0, 4
+    addi a2, a2, {size}
+    bne a2, a3, 1b
+
+    .pushsection .rodata
+    .balign 4
+.Loffsets:
+{table}
+    .section .data.signature, "aw"
+    .globl begin_signature, end_signature
+    .balign 16
+begin_signature: .zero {offsets.size * size}
+end_signature: .zero 16
+    .popsection
+"""

@@ -1,0 +1,126 @@
+"""Kernels that only move values: copies, padding and concatenation."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from llvmlite import ir
+
+from fxplab.compiler.code import Pointer
+from fxplab.compiler.layer import Layer, Number
+from fxplab.compiler.narrowing import splat
+from fxplab.compiler.scalar import Scalar
+from fxplab.compiler.tensors import Element, Tensor, merged_axes
+from fxplab.fixed.rounding import round_number
+from fxplab.graph import ops
+
+_UNROLL = 12
+
+
+def in_words(tensors: list[Tensor], most_bytes: int) -> tuple[list[Tensor], int]:
+    """Tensors of one shape and element size, walked in the widest aligned words that all of them allow."""
+    size, order = tensors[0].element.size, tensors[0].order
+    tensors = [tensor.transposed(order) for tensor in tensors]
+    loops = merged_axes(tensors[0].shape, [tensor.strides for tensor in tensors])
+    if not loops or set(loops[-1][1]) != {size}:
+        return tensors, size
+    *outer, (length, _) = loops
+    places = [tensor.offset for tensor in tensors] + [step for _, steps in outer for step in steps]
+    word = max(size, math.gcd(most_bytes, length * size, *places))
+    shape = [count for count, _ in outer] + [length * size // word]
+    return [each.viewed(shape, [steps[at] for _, steps in outer] + [word]) for at, each in enumerate(tensors)], word
+
+
+def copy(layer: Layer, source: Tensor, destination: Tensor) -> None:
+    """Copy values as they are, widening them if the destination's elements are larger."""
+    code = layer.code
+    if source.element.size != destination.element.size:
+        for row in layer.rows([destination, source], 1 if layer.plain else _UNROLL):
+            for to, origin in row:
+                layer.load(origin, source.element).store(to, destination.element)
+        return
+    tensors, word = in_words([destination, source], code.word_bytes)
+    for row in layer.rows(tensors, 1 if layer.plain else _UNROLL):
+        for to, origin in row:
+            code.store(to, code.load(origin, ir.IntType(8 * word), "copied"))
+
+
+def fill(layer: Layer, destination: Tensor, value: float) -> None:
+    """Set every element to one raw integer, or float."""
+    if destination.count == 0:
+        return
+    element = destination.element
+    bits = int.from_bytes(element.encode(np.array(value)).tobytes(), "little")
+    tensors, word = in_words([destination], layer.code.word_bytes)
+    for row in layer.rows(tensors, 1 if layer.plain else _UNROLL):
+        for (to,) in row:
+            layer.code.store(to, ir.IntType(8 * word)(splat(bits, 8 * element.size, 8 * word)))
+
+
+def fill_around(layer: Layer, padded: Tensor, before: tuple[int, ...], inner: tuple[int, ...], value: float) -> Tensor:
+    """Fill all but a box of lengths `inner` that starts at `before` along the first axes, and return that box."""
+    for axis, (start, length) in enumerate(zip(before, inner, strict=True)):
+        fill(layer, padded.narrowed(axis, 0, start), value)
+        fill(layer, padded.narrowed(axis, start + length, padded.shape[axis] - start - length), value)
+        padded = padded.narrowed(axis, start, length)
+    return padded
+
+
+def cast(layer: Layer, source: Tensor, destination: Tensor) -> None:
+    """Copy values into the layer's format, with its activation."""
+    if layer.keeps(source.element):
+        copy(layer, source, destination)
+        return
+    for row in layer.rows([destination, source], layer.unroll):
+        layer.store([to for to, _ in row], [layer.load(origin, source.element) for _, origin in row])
+
+
+def materialize(layer: Layer, op: ops.Op) -> None:
+    """A row-major copy, for a view that strides cannot express."""
+    layer.begin()
+    layer.output = replace(layer.output, element=layer.first.element)
+    destination = layer.output.reshaped(layer.first.shape)
+    assert destination is not None
+    copy(layer, layer.first, destination)
+
+
+def concat(layer: Layer, op: ops.Concat) -> None:
+    """Each operand, cast, into its part of the output."""
+    order = layer.first.order
+    layer.begin(order)
+    start = 0
+    for operand in layer.operands(order):
+        cast(layer, operand, layer.output.narrowed(op.axis, start, operand.shape[op.axis]))
+        start += operand.shape[op.axis]
+
+
+def pad(layer: Layer, op: ops.Pad) -> None:
+    """A border of a constant, or of values picked through one table of offsets per axis."""
+    source = layer.first
+    layer.begin(source.order)
+    if op.mode != "constant":
+        _pick(layer, op, source.order, layer.pointer(source), layer.pointer(layer.output))
+        return
+    if layer.is_float:
+        activation = layer.node.activation
+        value = min(max(op.value, activation.low), activation.high) if activation else op.value
+    else:
+        point = layer.format.point
+        value = layer.finish(layer.number(round_number(op.value, point, layer.modes.rounding), point)).low
+    cast(layer, source, fill_around(layer, layer.output, op.before, source.shape, value))
+
+
+def _pick(layer: Layer, op: ops.Pad, axes: tuple[int, ...], origin: Pointer, to: Pointer) -> None:
+    code, source = layer.code, layer.first
+    if not axes:
+        value: Number = layer.load(origin, source.element)
+        layer.store([to], [value])
+        return
+    axis, size = axes[0], source.element.size
+    indices = np.pad(np.arange(source.shape[axis]), (op.before[axis], op.after[axis]), op.mode)  # type: ignore[call-overload]
+    places = indices * (source.strides[axis] // size)
+    element = Element.holding(places)
+    table = code.table("places", element.encode(places).tobytes())
+    for entry, inner_to in code.loop("value", len(places), [table, to], [element.size, layer.output.strides[axis]]):
+        place = Scalar.load(code, entry, element, "place").held(code.register)
+        _pick(layer, op, axes[1:], code.indexed(origin, place, size), inner_to)

@@ -1,0 +1,140 @@
+"""From a model to one LLVM module: a function for each layer, and one that calls them in turn."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from llvmlite import ir
+
+from fxplab.compiler.arena import plan_arena
+from fxplab.compiler.code import POINTER, Code, Pointer
+from fxplab.compiler.kernels import write_kernel
+from fxplab.compiler.layer import Layer
+from fxplab.compiler.tensors import Buffer, Element, Tensor, channels_last
+from fxplab.graph import Node, ops
+from fxplab.model import Model
+from fxplab.riscv.targets import Target
+
+BLOCKS = ("input", "output", "arena")
+
+
+@dataclass(frozen=True, eq=False)
+class Lowered:
+    """A module, which layer each function is for, where every tensor lies, and the bytes that each block needs."""
+
+    module: ir.Module
+    functions: Mapping[str, str]
+    tensors: Mapping[str, Tensor]
+    inputs: Mapping[str, Tensor]
+    outputs: tuple[Tensor, ...]
+    block_sizes: Mapping[str, int]
+
+
+def lower(model: Model, target: Target, plain: bool, entry: str) -> Lowered:
+    """The module whose function `entry(input, output, arena)` runs one sample."""
+    return _Lowering(model, target, plain).run(entry)
+
+
+class _Lowering:
+    def __init__(self, model: Model, target: Target, plain: bool) -> None:
+        self.graph, self.simulator, self.target, self.plain = model.graph, model._simulator, target, plain
+        self.module = ir.Module("fxplab", ir.Context())
+        self.module.triple = target.triple
+        self.tensors: dict[str, Tensor] = {}
+        self.column_orders: dict[str, np.ndarray] = {}
+        self.layers: list[Layer] = []
+        self.sizes = dict.fromkeys(BLOCKS, 0)
+
+    def run(self, entry: str) -> Lowered:
+        inputs = {name: self._input(name) for name in self.graph.inputs}
+        self.tensors |= inputs
+        for node in self.graph.nodes:
+            self.tensors[node.name] = self._view(node) if isinstance(node.op, ops.View) else self._compute(node)
+        outputs = tuple(map(self._output, self.graph.outputs))
+        self.sizes["arena"] = plan_arena(self._lifetimes())
+        self._write_entry(entry)
+        functions = {layer.code.function.name: layer.node.name for layer in self.layers}
+        tensors = {name: tensor for name, tensor in self.tensors.items() if name not in self.column_orders}
+        return Lowered(self.module, functions, tensors, inputs, outputs, self.sizes)
+
+    def _place(self, buffer: Buffer, block: str) -> None:
+        buffer.block, buffer.offset = block, self.sizes[block]
+        self.sizes[block] += buffer.size
+
+    def _input(self, name: str) -> Tensor:
+        shape, format = self.graph.inputs[name], None if self.simulator.plan.is_float else self.simulator.format(name)
+        order = channels_last(len(shape)) if self._feeds_window(name) else None
+        tensor = Tensor.allocate(name, Element.of(format), shape, order)
+        self._place(tensor.buffer, "input")
+        return tensor
+
+    def _feeds_window(self, name: str) -> bool:
+        """Whether a convolution or pool reads the tensor, at once or after layers that keep its layout."""
+        while readers := self.graph.consumers[name]:
+            if any(isinstance(node.op, ops.Conv | ops.Pool) for node in readers):
+                return True
+            if isinstance(readers[0].op, ops.View | ops.Dense) or readers[0].shape != self.graph.shapes[name]:
+                break
+            name = readers[0].name
+        return False
+
+    def _write(self, node: Node, inputs: dict[str, Tensor]) -> Tensor:
+        layer = Layer(self.module, self.simulator, node, inputs, self.target, self.plain)
+        layer.column_order = self.column_orders.get(node.inputs[0])
+        write_kernel(layer)
+        self.layers.append(layer)
+        return layer.output
+
+    def _copied(self, name: str, for_layer: str) -> Tensor:
+        shape = self.graph.shapes[name]
+        return self._write(Node(for_layer, ops.Reshape(shape), (name,), shape), {name: self.tensors[name]})
+
+    def _compute(self, node: Node) -> Tensor:
+        inputs = {name: self.tensors[name] for name in node.inputs if name not in self.graph.weights}
+        if isinstance(node.op, ops.Dense):
+            data = inputs[node.inputs[0]]
+            if data.reshaped((math.prod(data.shape[:-1]), data.shape[-1])) is None:
+                inputs = {node.inputs[0]: self._copied(node.inputs[0], node.name)}
+        return self._write(node, inputs)
+
+    def _view(self, node: Node) -> Tensor:
+        source = self.tensors[node.inputs[0]]
+        if (view := source.through(node.op)) is not None:
+            return view
+        # Flattening for dense layers needs no copy: their weights can take the order that the values are in.
+        only_dense = all(isinstance(reader.op, ops.Dense) for reader in self.graph.consumers[node.name])
+        if len(node.shape) == 1 and only_dense and source.fills_buffer and node.name not in self.graph.outputs:
+            self.column_orders[node.name] = np.argsort(source.offsets().ravel())
+            return source.viewed(node.shape, [source.element.size])
+        return self._write(node, {node.inputs[0]: source})
+
+    def _output(self, name: str) -> Tensor:
+        tensor = self.tensors[name]
+        if tensor.buffer.block != "arena" or not tensor.fills_buffer:
+            tensor = self._copied(name, name)
+        self._place(tensor.buffer, "output")
+        return tensor
+
+    def _lifetimes(self) -> dict[Buffer, range]:
+        """Each layer takes two moments: one to stage its input, if it does, and one to compute."""
+        moments: dict[Buffer, list[int]] = {}
+        for index, layer in enumerate(self.layers):
+            staging, computing = 2 * index, 2 * index + 1
+            for tensor in layer.inputs.values():
+                moments.setdefault(tensor.buffer, []).append(staging if layer.staged else computing)
+            if layer.staged:
+                moments[layer.staged] = [staging, computing]
+            moments[layer.output.buffer] = [computing]
+        return {buffer: range(used[0], used[-1] + 1) for buffer, used in moments.items() if buffer.block == "arena"}
+
+    def _write_entry(self, entry: str) -> None:
+        function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), [POINTER] * len(BLOCKS)), entry)
+        code, blocks = Code(function, self.target), dict(zip(BLOCKS, function.args, strict=True))
+        for name, argument in blocks.items():
+            argument.name = name
+        code.comment(f"runs one sample; {', '.join(f'{size} bytes of {name}' for name, size in self.sizes.items())}")
+        for layer in self.layers:
+            places = [Pointer(blocks[each.block], each.block, each.offset) for each in layer.parameters]
+            code.builder.call(layer.code.function, [code.address(place) for place in places])
+        code.builder.ret_void()
