@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from fxplab.emulator.engine.layout import NOWHERE, SLOT, STACK_POINTER, TOHOST_S
 from fxplab.emulator.executable import Executable
 from fxplab.errors import FxpError
 from fxplab.riscv.assembler import EXIT_SYMBOL, STACK_SYMBOL
+from fxplab.riscv.instruction import Instruction
 from fxplab.riscv.syntax import encode
 from fxplab.riscv.table import decode
 from fxplab.riscv.targets import Target
@@ -23,7 +25,8 @@ SLICE = 2**23
 BARE_MEMORY = range(0x8000_0000, 0x8001_0000)
 RETURN_ADDRESS = 1
 _PAUSES = (Stop.BREAKPOINT, Stop.WATCH, Stop.SATURATION)
-_FRESH_CELLS = [-1 if cell == Cell.LOWEST_SP else 0 for cell in range(Cell.SLOTS)]
+_STOPS = tuple(Stop)
+_FRESH_CELLS = np.array([-1 if cell == Cell.LOWEST_SP else 0 for cell in range(Cell.SLOTS)], np.int64).tobytes()
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class Core:
 
     def restart(self) -> None:
         """Go back to the entry point with cleared registers, and leave memory as it is."""
-        self.state[: Cell.SLOTS] = _FRESH_CELLS
+        ctypes.memmove(self.state, _FRESH_CELLS, len(_FRESH_CELLS))
         self.state[Cell.PC] = self.executable.entry if self.executable else self.addresses.start
         if self._exit_address is not None:
             self.state[RETURN_ADDRESS], self.state[STACK_POINTER] = self._exit_address, self._stack_top
@@ -114,10 +117,11 @@ class Core:
             self._until_review -= self.instructions - before
             if reason in _PAUSES:
                 return reason
-            self._attend(reason, self.word_at(self.pc) or 0)
-            if reason is Stop.SYSTEM:
-                self.slots["count"][self.code.index(self.pc - 4)] += np.uint64(1)
-            if self.pc == self._exit_address:
+            pc = self.pc
+            self._attend(reason, self.word_at(pc) or 0)
+            if reason is Stop.SYSTEM and self.engine == "interpreter":
+                self.slots["count"][self.code.index(pc)] += np.uint64(1)
+            if self._exit_address is not None and self.pc == self._exit_address:
                 self.exit_code = 0
             if self._until_review <= 0:
                 self._review()
@@ -165,7 +169,7 @@ class Core:
         state[Cell.SATURATIONS], state[Cell.FUEL] = saturations, fuel
         slot = slots + code.index(self.pc) * SLOT.itemsize
         try:
-            reason = Stop(self._interpreter.enter(state, slot, self._pointers[2], fuel))
+            reason = _STOPS[self._interpreter.enter(state, slot, self._pointers[2], fuel)]
         finally:  # an interrupt is raised just as the call returns
             self.instructions += fuel - state[Cell.FUEL]
         return Stop.OUT_OF_FUEL if state[Cell.FUEL] == 0 and reason is not Stop.TOHOST else reason
@@ -192,8 +196,7 @@ class Core:
             )
 
     def _system(self, word: int) -> None:
-        row = decode(self.target, word)
-        assert row is not None
+        row, operands = _decode_system(self.target, word)
         if row.mnemonic in ("ecall", "ebreak"):
             raise FxpError(
                 f"The program executed {row.mnemonic} at {self.place}, and there is no operating system to answer. "
@@ -201,7 +204,7 @@ class Core:
             )
         if row.meaning:
             try:
-                self.csrs.execute(row, word, self.instructions)
+                self.csrs.execute(row, operands, self.instructions)
             except Refused as cause:
                 raise faults.illegal(self.target, word, self.place, str(cause)) from None
         self.state[Cell.PC] += 4
@@ -214,3 +217,11 @@ class Core:
             raise FxpError(f"The program is in an endless loop: the jump at {self.place} leads to itself.")
         if self._translations:
             self._translations.review(self.slots)
+
+
+@lru_cache(maxsize=64)
+def _decode_system(target: Target, word: int) -> tuple[Instruction, dict[str, int]]:
+    """Start-up code runs the same few words for every sample of a batch."""
+    row = decode(target, word)
+    assert row is not None
+    return row, row.operands(word)

@@ -1,6 +1,7 @@
 """The control and status registers. Programs use them so seldom that Python executes their instructions."""
 
 import ctypes
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fxplab.emulator.engine.layout import Cell
@@ -26,11 +27,10 @@ class Csrs:
     state: ctypes.Array
     plain: dict[str, int]
 
-    def execute(self, row: Instruction, word: int, instructions: int) -> None:
+    def execute(self, row: Instruction, operands: Mapping[str, int], instructions: int) -> None:
         """Execute one of the six CSR instructions, when the machine has executed this many before it."""
         assert row.meaning is not None
-        operands = row.operands(word)
-        name = CSR_NAMES.get(operands["csr"], hex(operands["csr"]))
+        name = CSR_NAMES.get(operands["csr"]) or hex(operands["csr"])
         source = operands.get("rs1", operands.get("imm", 0))
         only_writes = row.mnemonic.startswith("csrrw")
         old = 0 if only_writes and not operands["rd"] else self._read(name, instructions)

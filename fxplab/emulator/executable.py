@@ -98,12 +98,12 @@ class Executable:
 
     def address_of(self, place: int | str) -> int:
         """An address, given as itself or as a symbol."""
-        if isinstance(place, int | np.integer):
-            return int(place)
-        if not isinstance(place, str) or place not in self.symbols:
+        if isinstance(place, str) and place in self.symbols:
+            return self.symbols[place]
+        if not isinstance(place, int | np.integer):
             names = ", ".join(function.name for function in self.functions[:12])
             raise FxpError(f"The program has no symbol {place!r}. Give an address, or a name such as: {names}.")
-        return self.symbols[place]
+        return int(place)
 
     @cached_property
     def words(self) -> tuple[int, ...]:

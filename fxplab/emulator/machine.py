@@ -104,13 +104,13 @@ class Machine:
     def read(self, address: int | str, size: int) -> bytes:
         """Bytes of memory, at an address or a symbol."""
         with self._lock:
-            return self._bytes(address, size).tobytes()
+            return bytes(self._bytes(self._address(address), size))
 
     def write(self, address: int | str, data: bytes | bytearray | np.ndarray) -> None:
         """Put bytes, or an array's bytes, at an address or a symbol."""
         if not isinstance(data, bytes | bytearray | memoryview | np.ndarray):
             raise FxpError(f"Cannot write a {type(data).__name__} to memory. Pass bytes or a NumPy array.")
-        source = np.frombuffer(data.tobytes() if isinstance(data, np.ndarray) else bytes(data), np.uint8)
+        source = data.tobytes() if isinstance(data, np.ndarray) else bytes(data)
         with self._lock:
             start, code = self._address(address), self._core.code
             if len(source) and code and start < code.stop and start + len(source) > code.start:
@@ -126,13 +126,13 @@ class Machine:
             return executable.address_of(place)
         return as_bits(place, self.target.xlen, "An address")
 
-    def _bytes(self, place: int | str, size: int) -> np.ndarray:
-        start, memory = self._address(place), self._core.addresses
+    def _bytes(self, start: int, size: int) -> memoryview:
+        memory = self._core.addresses
         if not isinstance(size, int | np.integer) or not memory.start <= start <= start + int(size) <= memory.stop:
             raise FxpError(
                 f"{size!r} bytes at {start:#x} are not in memory: {memory.start:#x} to {memory.stop - 1:#x}."
             )
-        return self._core.memory[start - memory.start :][:size]
+        return self._core.memory.data[start - memory.start :][:size]
 
 
 def as_count(count: Any) -> int:
