@@ -15,7 +15,7 @@ from fxplab.riscv.syntax import DYNAMIC_ROUNDING, jump_target
 from fxplab.riscv.table import decode
 from fxplab.riscv.targets import Target
 
-LONGEST_TRACE = 600  # LLVM's time grows faster than a block's length
+COSTLIEST_TRACE = 600  # LLVM's time grows faster than a handler's length
 AT_ENTRY = -1
 
 
@@ -32,6 +32,11 @@ class Operation:
         """The one or two cells of a source."""
         first = source_cell(self.row, name, self.operands[name])
         return range(first, first + 1 + self.row.is_pair(name))
+
+    @property
+    def cost(self) -> int:
+        """Roughly how long LLVM takes over it. A saturating accumulation has a branch of its own."""
+        return 6 if self.row.saturates_result and "rd" in self.row.sources else 1
 
     @property
     def written(self) -> range:
@@ -74,11 +79,13 @@ def find_traces(target: Target, words: Mapping[int, int], code: range) -> list[l
     operations = list(_translatable(target, words, code))
     heads = {operation.jumps_to for operation in operations}
     traces: list[list[Operation]] = []
+    room = 0
     for operation in operations:
-        if traces and operation.address not in heads and _continues(traces[-1], operation):
-            traces[-1].append(operation)
-        else:
-            traces.append([operation])
+        if room <= 0 or operation.address in heads or not _follows(traces[-1][-1], operation):
+            traces.append([])
+            room = COSTLIEST_TRACE
+        traces[-1].append(operation)
+        room -= operation.cost
     return traces
 
 
@@ -93,9 +100,8 @@ def _translatable(target: Target, words: Mapping[int, int], code: range) -> Iter
             yield operation
 
 
-def _continues(trace: list[Operation], operation: Operation) -> bool:
-    last = trace[-1]
-    return last.address + 4 == operation.address and last.row.kind is not Kind.JUMP and len(trace) < LONGEST_TRACE
+def _follows(last: Operation, operation: Operation) -> bool:
+    return last.address + 4 == operation.address and last.row.kind is not Kind.JUMP
 
 
 def split(trace: list[Operation]) -> Iterator[Segment]:

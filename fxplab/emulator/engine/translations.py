@@ -14,7 +14,7 @@ from fxplab.riscv.targets import Target
 HOT = 60_000
 WARM = HOT // 4  # taken along, since each batch has a cost of its own
 WORTH_CACHING = 200_000  # characters of IR, which take about a tenth of a second
-LARGEST_BATCH = 1500  # LLVM cannot be interrupted, so it gets a fraction of a second's work at a time
+LARGEST_BATCH = 1000  # LLVM cannot be interrupted, so it gets a fraction of a second's work at a time
 
 
 class Translations:
@@ -56,7 +56,7 @@ class Translations:
                 batches.append([])
                 room = LARGEST_BATCH
             batches[-1].append(trace)
-            room -= len(trace) + 10  # a handler costs as much as several instructions
+            room -= sum(operation.cost for operation in trace) + 10  # a handler costs as much as several instructions
         for traces in batches:
             source = "".join(translate(trace, self._memory) for trace in traces)
             code = HostCode(_compile(source))
