@@ -1,5 +1,6 @@
 """The model that users hold: a float network, and a plan for running it in fixed point."""
 
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from fxplab.simulator.measuring import measure
 from fxplab.simulator.plan import FormatChoice, Plan, TensorFormat, format_text
 from fxplab.simulator.profile import Profile
 from fxplab.simulator.samples import Samples, check_labels
+from fxplab.simulator.threads import for_each
 from fxplab.simulator.weights import saturates
 
 _SATURATION_WORTH_A_WARNING = 0.01
@@ -95,16 +97,19 @@ class Model:
         if self.plan.is_float:
             return self.run_float(x)
         simulator, samples = self._simulator, Samples.check(self.graph, x)
-        saturated = dict.fromkeys(self.graph.inputs, 0.0)
+        counts, counting = dict.fromkeys(self.graph.inputs, 0), threading.Lock()
 
         def run_chunk(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
             for name, batch in inputs.items():
                 format = simulator.format(name)
                 if batch.min() < format.min or batch.max() > format.max:
-                    saturated[name] += saturates(batch, format, self.rounding).sum() / samples.batches[name].size
+                    count = np.count_nonzero(saturates(batch, format, self.rounding))
+                    with counting:
+                        counts[name] += int(count)
             return [output.raw for output in simulator.run(inputs)]
 
         raws = self._in_chunks(samples, [simulator.format(name).storage for name in self.graph.outputs], run_chunk)
+        saturated = {name: count / samples.batches[name].size for name, count in counts.items()}
         self._warn(saturated | {name: simulator.weight(name).saturated_share for name in self.graph.weights})
         return self._outputs(raws, fixed=True)
 
@@ -125,11 +130,14 @@ class Model:
         samples = Samples.check(self.graph, x)
         shapes = [(len(samples), *self.graph.shapes[name]) for name in self.graph.outputs]
         outputs = [np.empty(shape, dtype) for shape, dtype in zip(shapes, types, strict=True)]
-        with progress_bar(len(samples), "Running") as bar, np.errstate(over="ignore"):
-            for span in samples.spans(self.graph):
+
+        def run_span(span: slice) -> None:
+            with np.errstate(over="ignore"):
                 for output, part in zip(outputs, run(samples[span].floats()), strict=True):
                     output[span] = part
-                bar.update(span.stop - span.start)
+
+        with progress_bar(len(samples), "Running") as bar:
+            for_each(run_span, samples.spans(self.graph), lambda span: bar.update(span.stop - span.start))
         return outputs
 
     def _outputs(self, arrays: Sequence[np.ndarray], fixed: bool) -> Any:

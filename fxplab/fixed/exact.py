@@ -29,6 +29,17 @@ def _converted(raw: Any, dtype: Any) -> np.ndarray:
     return np.asarray(raw, dtype=dtype)
 
 
+def clip(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """`np.clip` to bounds that the values' type holds. The result may be `values` itself."""
+    # NumPy 1 is several times faster with an array of bounds than with one number, and looking first is cheap.
+    values = np.asarray(values)
+    if values.size and not values.min() >= low:
+        values = np.maximum(values, bounds := np.full_like(values, low), out=bounds)
+    if values.size and not values.max() <= high:
+        values = np.minimum(values, bounds := np.full_like(values, high), out=bounds)
+    return values
+
+
 def _powers_of_two(exponents: Point, dtype: Any) -> np.ndarray:
     return np.asarray(2 ** np.asarray(exponents).astype(object), dtype=dtype)
 
@@ -77,10 +88,8 @@ class Exact:
     def saturated(cls, values: np.ndarray, format: Format, rounding: str, point: Point = None) -> "Exact":
         """Floats rounded and saturated to `format`, or to its width at a point per channel."""
         point = format.point if point is None else point
-        with np.errstate(over="ignore"):
-            scaled = _nonzero_kept(values * np.ldexp(1.0, point), values, point)
-        raw = ROUND_FLOATS[when_converting(rounding)](np.clip(scaled, format.raw_min, format.raw_max))
-        return cls(np.asarray(raw), point, max(format.raw_max, -format.raw_min))
+        raw = rounded_within(values, point, rounding, format.raw_min, format.raw_max)
+        return cls(raw, point, max(format.raw_max, -format.raw_min))
 
     def held(self, bound: int = 0) -> np.ndarray:
         """The raw integers in a type that also holds `bound`."""
@@ -163,8 +172,7 @@ class Exact:
             return self
         reach = max(bound, self.bound)
         raw = self.held(reach)
-        ends = (np.asarray(min(max(end, -reach), reach), raw.dtype) for end in (low, high))
-        return Exact(np.asarray(np.clip(raw, *ends), raw.dtype), self.point, bound)
+        return Exact(clip(raw, *(min(max(end, -reach), reach) for end in (low, high))), self.point, bound)
 
     def wrapped(self, bits: int, signed: bool = True) -> "Exact":
         """With only the low `bits` bits kept."""
@@ -196,7 +204,8 @@ class Exact:
         dividend = self.at_point(max(self.point, point + divisor.point))
         divisor = divisor.at_point(dividend.point - point)
         dtype = np.int64 if dividend.bound + divisor.bound <= 2**62 else object
-        raw = divide(*(np.atleast_1d(_converted(each.raw, dtype)) for each in (dividend, divisor)), rounding)
+        above, below = (np.atleast_1d(_converted(each.raw, dtype)) for each in (dividend, divisor))
+        raw = divide(above, below, rounding)
         return Exact.of(raw.reshape(np.broadcast_shapes(self.raw.shape, divisor.raw.shape)), point)
 
     def look_up(self, entries: np.ndarray, point: int, name: str = "") -> "Exact":
@@ -206,6 +215,13 @@ class Exact:
     def root(self) -> "Exact":
         """The square root, rounded down at half of this even point."""
         return Exact.of(np.frompyfunc(math.isqrt, 1, 1)(_converted(self.raw, object)), self.point // 2)
+
+
+def rounded_within(values: np.ndarray, point: Point, rounding: str, low: int, high: int) -> np.ndarray:
+    """Floats as raw integers from `low` to `high`, in float64."""
+    with np.errstate(over="ignore"):
+        scaled = _nonzero_kept(np.multiply(values, np.ldexp(1.0, point), dtype=np.float64), values, point)
+    return np.asarray(ROUND_FLOATS[when_converting(rounding)](clip(scaled, low, high)))
 
 
 def _round_scaled(scaled: np.ndarray, rounding: str) -> np.ndarray:

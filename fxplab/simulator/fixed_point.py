@@ -8,10 +8,10 @@ import numpy as np
 
 from fxplab.fixed import Format
 from fxplab.fixed.dot import exact_dot, per_product_dot
-from fxplab.fixed.exact import Exact, Point
-from fxplab.fixed.rounding import round_number
+from fxplab.fixed.exact import Exact, Point, carrier
+from fxplab.fixed.rounding import round_number, when_shifting
 from fxplab.graph import Graph, Node, ops
-from fxplab.simulator import batches, formulas, windows
+from fxplab.simulator import batches, direct, formulas, windows
 from fxplab.simulator.plan import Plan
 from fxplab.simulator.weights import Weight, accumulator_of, quantize_bias, quantize_weight
 
@@ -23,6 +23,7 @@ class Simulator:
         self.graph, self.plan, self.modes = graph, plan, plan.modes
         self._weights: dict[str, Weight] = {}
         self._biases: dict[str, Exact] = {}
+        self._convolutions: dict[str, Callable[[Exact], Exact] | None] = {}
 
     def format(self, name: str) -> Format:
         """The format of any tensor."""
@@ -58,7 +59,34 @@ class Simulator:
         """What a layer stores."""
         if isinstance(node.op, ops.View):
             return operands[0].moved(partial(batches.view, op=node.op))
+        if isinstance(node.op, ops.Conv):
+            if node.name not in self._convolutions:
+                self._convolutions[node.name] = self._whole_convolution(node, node.op)
+            if convolution := self._convolutions[node.name]:
+                return convolution(operands[0])
         return self.finish(node, self.operate(node, operands))
+
+    def _whole_convolution(self, node: Node, op: ops.Conv) -> Callable[[Exact], Exact] | None:
+        """`operate` and `finish` in one pass, for the usual modes and for sums that a float holds exactly."""
+        rounding, format = when_shifting(self.modes.rounding), self.format(node.name)
+        usual = rounding in ("floor", "nearest") and (self.modes.overflow, self.modes.accumulator) == (
+            "saturate",
+            "exact",
+        )
+        if not usual or not direct.suits(op, *(self.graph.shapes[name] for name in node.inputs)):
+            return None
+        weight, bias = self.weight(node.inputs[1]), self.bias(node)
+        shifts = np.asarray(bias.point - format.point)
+        halves = np.floor(np.ldexp(0.5, shifts)) * (rounding == "nearest")
+        source = self.format(node.inputs[0])
+        bound = max(source.raw_max, -source.raw_min) * max(weight.largest_sum, 1) + bias.bound + int(halves.max())
+        dtype = carrier(max(bound, 2**format.bits))
+        if dtype not in direct.TYPES or np.abs(shifts).max() > 64:
+            return None
+        low, high = formulas.saturation_limits(node.activation, format, rounding)
+        ending = direct.Ending(bias.raw.astype(np.float64) + halves, np.ldexp(1.0, -shifts), low, high)
+        convolution = direct.DirectConvolution(op, weight.values.raw.astype(dtype), ending)
+        return lambda data: Exact(windows.convolve_directly(data.raw, op, convolution), format.point, max(-low, high))
 
     def finish(self, node: Node, result: Exact) -> Exact:
         """Round, activation, overflow."""

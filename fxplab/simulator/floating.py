@@ -1,13 +1,14 @@
 """The network in float64: the reference that fixed point is measured against."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from fxplab.fixed.exact import clip
 from fxplab.graph import Activation, Graph, Node, ops
-from fxplab.simulator import batches, windows
+from fxplab.simulator import batches, direct, windows
 
-_BINARY = {
+_BINARY: dict[str, Callable[..., np.ndarray]] = {
     "add": np.add,
     "subtract": np.subtract,
     "multiply": np.multiply,
@@ -15,7 +16,7 @@ _BINARY = {
     "minimum": np.minimum,
     "prelu": lambda values, slopes: np.where(values < 0, values * slopes, values),
 }
-_REDUCE = {"max": np.max, "mean": np.mean, "sum": np.sum}
+_REDUCE: dict[str, Callable[..., np.ndarray]] = {"max": np.max, "mean": np.mean, "sum": np.sum}
 
 
 def float_weights(graph: Graph) -> dict[str, np.ndarray]:
@@ -30,6 +31,10 @@ def run_float(graph: Graph, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray
 
 def float_layer(node: Node, operands: Sequence[np.ndarray]) -> np.ndarray:
     """One layer's result, bias and activation included."""
+    if isinstance(op := node.op, ops.Conv) and direct.suits(op, operands[0].shape[1:], operands[1].shape[1:]):
+        weight, limits = operands[1][0].astype(np.result_type(*operands, np.float32)), node.activation or Activation()
+        ending = direct.Ending(0.0 if node.bias is None else node.bias, low=limits.low, high=limits.high)
+        return windows.convolve_directly(operands[0], op, direct.DirectConvolution(op, weight, ending))
     with np.errstate(all="ignore"):
         result = _operate(node, operands)
         if node.bias is not None:
@@ -39,7 +44,7 @@ def float_layer(node: Node, operands: Sequence[np.ndarray]) -> np.ndarray:
 
 def activate(values: np.ndarray, activation: Activation | None) -> np.ndarray:
     """After the layer's ReLU or clip, if it has one."""
-    return values if activation is None else np.clip(values, activation.low, activation.high)
+    return values if activation is None else clip(values, activation.low, activation.high)
 
 
 def curve(op: ops.Curve, values: np.ndarray) -> np.ndarray:

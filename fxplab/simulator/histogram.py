@@ -29,42 +29,40 @@ class LinearBins:
 
     def __init__(self) -> None:
         self._exponent = _LOWEST_EXPONENT
-        self._counts = np.zeros((len(FATES), BINS), np.int64)
+        self.counts = np.zeros((len(FATES), BINS), np.int64)
 
-    def add(self, values: np.ndarray, fates: np.ndarray | int = HELD) -> None:
-        """Count a flat array of finite values."""
-        peak = max(values.max(initial=0), -values.min(initial=0))
-        if peak and (exponent := math.frexp(peak)[1]) > self._exponent:
-            merged = np.zeros_like(self._counts)
-            bins = ((np.arange(BINS) - BINS // 2) >> min(exponent - self._exponent, 62)) + BINS // 2
-            np.add.at(merged.T, bins, self._counts.T)
-            self._exponent, self._counts = exponent, merged
-        scaled = values * math.ldexp(BINS // 2, -self._exponent)
-        index = np.floor(scaled, out=scaled).astype(np.intp)
-        index += BINS // 2 + fates * BINS
-        self._counts += np.bincount(index, minlength=self._counts.size).reshape(self._counts.shape)
+    @property
+    def per_unit(self) -> float:
+        """How many bins lie between 0 and 1."""
+        return math.ldexp(BINS // 2, -self._exponent)
+
+    def widen(self, peak: float) -> bool:
+        """Make room for values of this magnitude, and say whether the bins had to change."""
+        exponent = math.frexp(peak)[1]
+        if not peak or exponent <= self._exponent:
+            return False
+        merged = np.zeros_like(self.counts)
+        bins = ((np.arange(BINS) - BINS // 2) >> min(exponent - self._exponent, 62)) + BINS // 2
+        np.add.at(merged.T, bins, self.counts.T)
+        self._exponent, self.counts = exponent, merged
+        return True
 
     def histogram(self) -> Histogram:
         """The counts so far."""
         exponent = 0 if self._exponent == _LOWEST_EXPONENT else self._exponent
-        return Histogram(np.ldexp(np.linspace(-1, 1, BINS + 1), exponent), self._counts.copy())
+        return Histogram(np.ldexp(np.linspace(-1, 1, BINS + 1), exponent), self.counts.copy())
 
 
 class BitBins:
-    """One bin per bit: a value counts where the highest set bit of its magnitude is."""
+    """One bin per bit: a value counts where the highest set bit of its magnitude is. A row is a float64 exponent."""
 
-    _EXPONENTS, _BIAS = 2048, 1023  # float64's
+    _EXPONENTS, _BIAS = 2048, 1023
 
     def __init__(self) -> None:
-        self._counts = np.zeros((self._EXPONENTS, len(FATES)), np.int64)
-
-    def add(self, values: np.ndarray, fates: np.ndarray) -> None:
-        """Count a flat float64 array without zeros."""
-        index = ((values.view(np.int64) >> 52) & (self._EXPONENTS - 1)) * len(FATES) + fates
-        self._counts += np.bincount(index, minlength=self._counts.size).reshape(self._counts.shape)
+        self.counts = np.zeros((self._EXPONENTS, len(FATES)), np.int64)
 
     def histogram(self) -> Histogram:
         """The counts so far, from the lowest bit in use to the highest. The edges are powers of two."""
-        used = np.flatnonzero(self._counts.any(axis=1))
+        used = np.flatnonzero(self.counts) // len(FATES)
         first, stop = (used[0], used[-1] + 1) if used.size else (self._BIAS, self._BIAS + 1)
-        return Histogram(np.ldexp(1.0, np.arange(first, stop + 1) - self._BIAS), self._counts[first:stop].T.copy())
+        return Histogram(np.ldexp(1.0, np.arange(first, stop + 1) - self._BIAS), self.counts[first:stop].T.copy())

@@ -39,9 +39,9 @@ class Measurement:
     def chunks(self) -> Iterator[int]:
         """Measure chunk after chunk, giving the number of samples in each."""
         graph, simulator = self._graph, self._simulator
-        for name, floats in graph.weights.items():
+        for name, weight in graph.weights.items():
             point = weight_point(graph, simulator.plan, name)
-            self._add_given(name, floats, simulator.weight(name).values, point)
+            self._add_given(name, weight, simulator.weight(name).values, point)
         for span in self._samples.spans(graph):
             fixed, floats = self._add_chunk(self._samples[span].floats())
             for name in graph.outputs:

@@ -2,16 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
+from importlib import resources
 
 import numpy as np
 
 from fxplab.fixed import Format
 from fxplab.fixed.rounding import round_number
 from fxplab.simulator.histogram import FATES, FLUSHED, HELD, OVERFLOWED, SATURATED, BitBins, LinearBins
+from fxplab.simulator.host import HostFunction
 from fxplab.simulator.plan import TensorFormat, channel_formats
 from fxplab.simulator.profile import Error, Losses, TensorProfile
 
 _HUGE = 1e140  # sums of its square stay finite
+_TOTAL, _OWN, _INHERITED, _ROUNDING, _CLIPPING, _VALUES = range(6)  # the series that have a histogram
+_PEAK, _PER_UNIT = 2, 3  # a series' columns after its sum and its sum of squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,95 +43,81 @@ def squares(values: np.ndarray) -> float:
     return float(np.einsum("i,i", values, values))
 
 
-class _ErrorTally:
-    def __init__(self) -> None:
-        self._sum = self._squares = 0.0
-        self._bins = LinearBins()
-
-    def add(self, errors: np.ndarray) -> None:
-        errors = errors.compress(errors != 0)
-        self._sum += float(errors.sum())
-        self._squares += squares(errors)
-        self._bins.add(errors)
-
-    def error(self, count: int) -> Error:
-        return Error(self._sum / max(count, 1), math.sqrt(self._squares / max(count, 1)), self._bins.histogram())
+@cache
+def _inner_loop() -> HostFunction:
+    return HostFunction(resources.files(__package__).joinpath("tally.ll").read_text("utf-8"))
 
 
 class Tally:
-    """Takes Observations and gives a TensorProfile."""
+    """Takes Observations and gives a TensorProfile. tally.ll describes the layout of the arrays."""
 
     def __init__(self) -> None:
-        self._count = self._zeros = 0
-        self._low, self._high = math.inf, -math.inf
-        self._power = self._peak = self._weights_loss = 0.0
-        self._fates, self._losses = np.zeros(len(FATES), np.int64), np.zeros(len(FATES))
-        self._values, self._magnitudes = LinearBins(), BitBins()
-        self._total, self._own, self._inherited, self._rounding, self._clipping = (_ErrorTally() for _ in range(5))
+        self._count = 0
+        self._totals = np.array([0, 0, 0, -np.inf, -np.inf, *[0] * len(FATES)])
+        self._series = np.zeros((_VALUES + 1, 4))
+        self._bins, self._magnitudes = [LinearBins() for _ in self._series], BitBins()
 
     def add(self, seen: Observation) -> None:
         """Count one chunk."""
         order = np.argsort(seen.stored.strides, kind="stable")[::-1]  # that of memory, which needs no copy
 
-        def flat(values: np.ndarray) -> np.ndarray:
-            return values.transpose(order).ravel()
+        def flat(values: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+            assert values.shape == seen.stored.shape and values.size
+            return np.require(values.transpose(order).ravel(), dtype, ["C", "A"])
 
-        reference, local, wanted = (finite(flat(each)) for each in (seen.reference, seen.local, seen.wanted))
-        stored = flat(seen.stored)
-        self._count += stored.size
-        self._low, self._high = min(self._low, float(wanted.min())), max(self._high, float(wanted.max()))
-        self._power += squares(reference)
-        self._peak = max(self._peak, float(reference.max()), -float(reference.min()))
-        self._weights_loss += squares(wanted - local)
-        self._total.add(stored - reference)
-        self._own.add(stored - local)
-        self._inherited.add(local - reference)
-
-        fates = ((stored == 0) & (wanted != 0)).view(np.int8) * np.int8(FLUSHED)
-        fates[flat(seen.saturated)] = SATURATED
+        steps = [*(finite(flat(each)) for each in (seen.reference, seen.local, seen.wanted)), flat(seen.stored)]
+        faults = flat(seen.saturated, bool).view(np.uint8) * np.uint8(SATURATED)
         if seen.overflowed is not None:
-            fates[flat(seen.overflowed)] = OVERFLOWED
-        telling = np.flatnonzero((wanted != 0) | (stored != 0) | (fates != HELD))
-        self._zeros += stored.size - telling.size
-        self._add_fates(wanted[telling], stored[telling], fates[telling].astype(np.intp))
+            faults[flat(seen.overflowed, bool)] = OVERFLOWED
+        while not self._count_if_bins_hold(steps, faults):
+            pass
 
-    def _add_fates(self, wanted: np.ndarray, stored: np.ndarray, fates: np.ndarray) -> None:
-        errors = stored - wanted
-        self._fates += np.bincount(fates, minlength=len(FATES))
-        self._losses += np.bincount(fates, errors * errors, minlength=len(FATES))
-        self._rounding.add(errors.compress(fates < SATURATED))
-        self._clipping.add(errors.compress(fates >= SATURATED))
-        self._values.add(wanted, fates)
-        self._magnitudes.add(wanted.compress(wanted != 0), fates.compress(wanted != 0))
+    def _count_if_bins_hold(self, steps: list[np.ndarray], faults: np.ndarray) -> bool:
+        totals, series, magnitudes = self._totals.copy(), self._series.copy(), self._magnitudes.counts.copy()
+        series[:, _PER_UNIT] = [bins.per_unit for bins in self._bins]
+        counts = np.stack([bins.counts for bins in self._bins])
+        _inner_loop()(len(faults), *steps, faults, totals, series, counts, magnitudes)
+        widened = [bins.widen(peak) for bins, peak in zip(self._bins, series[:, _PEAK], strict=True)]
+        if any(widened):
+            return False
+        self._count += len(faults)
+        self._totals, self._series, self._magnitudes.counts = totals, series, magnitudes
+        for bins, new_counts in zip(self._bins, counts, strict=True):
+            bins.counts = new_counts
+        return True
+
+    def _error(self, series: int, count: int) -> Error:
+        mean, mean_square = (self._series[series, :2] / max(count, 1)).tolist()
+        return Error(mean, math.sqrt(mean_square), self._bins[series].histogram())
 
     def profile(self, name: str, role: str, label: str, format: TensorFormat, rounding: str) -> TensorProfile:
         """The figures so far. `rounding` is the mode that took the wanted values to the stored ones."""
-        count, shares, losses = self._count, (self._fates / self._count).tolist(), (self._losses / self._count).tolist()
+        count, fates = self._count, self._bins[_VALUES].counts.sum(axis=1).tolist()
+        power, peak, weights_loss, negated_low, high, *losses = self._totals.tolist()
+        losses = [losses[SATURATED], losses[HELD], losses[FLUSHED], losses[OVERFLOWED], weights_loss]
         return TensorProfile(
             name,
             role,
             label,
             format,
             count,
-            zeros=self._zeros,
-            saturated=shares[SATURATED],
-            flushed=shares[FLUSHED],
-            overflowed=shares[OVERFLOWED],
-            low=self._low,
-            high=self._high,
-            integer_bits=integer_bits_needed(self._low, self._high, channel_formats(format)[0], rounding),
-            power=self._power / count,
-            float_peak=self._peak,
-            losses=Losses(
-                losses[SATURATED], losses[HELD], losses[FLUSHED], losses[OVERFLOWED], self._weights_loss / count
-            ),
-            values=self._values.histogram(),
+            zeros=count - sum(fates),
+            saturated=fates[SATURATED] / count,
+            flushed=fates[FLUSHED] / count,
+            overflowed=fates[OVERFLOWED] / count,
+            low=-negated_low,
+            high=high,
+            integer_bits=integer_bits_needed(-negated_low, high, channel_formats(format)[0], rounding),
+            power=power / count,
+            float_peak=peak,
+            losses=Losses(*(loss / count for loss in losses)),
+            values=self._bins[_VALUES].histogram(),
             magnitudes=self._magnitudes.histogram(),
-            error=self._total.error(count),
-            own_error=self._own.error(count),
-            inherited_error=self._inherited.error(count),
-            rounding_error=self._rounding.error(int(self._fates[:SATURATED].sum())),
-            clipping_error=self._clipping.error(int(self._fates[SATURATED:].sum())),
+            error=self._error(_TOTAL, count),
+            own_error=self._error(_OWN, count),
+            inherited_error=self._error(_INHERITED, count),
+            rounding_error=self._error(_ROUNDING, sum(fates[:SATURATED])),
+            clipping_error=self._error(_CLIPPING, sum(fates[SATURATED:])),
         )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fxplab.fixed import Format
-from fxplab.fixed.exact import Exact, Point
+from fxplab.fixed.exact import Exact, Point, rounded_within
 from fxplab.graph import Graph, Node, ops
 from fxplab.simulator.plan import Plan
 
@@ -28,8 +28,7 @@ def weight_point(graph: Graph, plan: Plan, name: str) -> Point:
 def saturates(values: np.ndarray, format: Format, rounding: str, point: Point = None) -> np.ndarray:
     """Which floats lie outside the format's range once they are rounded."""
     point = format.point if point is None else point
-    just_outside = (np.ldexp(float(end), -point) for end in (format.raw_min - 1, format.raw_max + 1))
-    raw = Exact.rounded(np.clip(values, *just_outside), point, rounding).held(2**33)
+    raw = rounded_within(values, point, rounding, format.raw_min - 1, format.raw_max + 1)
     return (raw < format.raw_min) | (raw > format.raw_max)
 
 

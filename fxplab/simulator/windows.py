@@ -3,27 +3,41 @@
 Arrays have the graph's axis order, but their memory is channels-last, which is what makes the products fast.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from fxplab.graph import Window
-from fxplab.graph.ops import Conv, Pool
+from fxplab.graph.ops import Conv, Pool, Shape
+from fxplab.simulator import direct
 
 
-def windows(batch: np.ndarray, window: Window, fill: object = 0) -> np.ndarray:
-    """A view with axes (sample, row, column, window row, window column, channel). A 1-D input is one row."""
+def windows(batch: np.ndarray, window: Window, fill: object = 0, dtype: np.dtype | None = None) -> np.ndarray:
+    """A view with axes (sample, row, column, window row, window column, channel). A 1-D input is one row.
+
+    With a `dtype`, the view is of that type and each pixel's channels lie side by side.
+    """
     window, batch = window.as_2d(), batch if batch.ndim == 4 else batch[:, :, None]
     samples, channels, height, width = batch.shape
-    pixels = batch.transpose(0, 2, 3, 1)
-    if (padded_shape := window.padded_shape((height, width))) != (height, width):
+    pixels, (padded_shape, output_shape) = batch.transpose(0, 2, 3, 1), _shapes(window, height, width)
+    if padded_shape != (height, width):
         top, left = window.before
-        padded = np.full((samples, *padded_shape, channels), fill, batch.dtype)
+        padded = np.empty((samples, *padded_shape, channels), dtype or batch.dtype)
+        padded[:, :top] = padded[:, top + height :] = padded[:, :, :left] = padded[:, :, left + width :] = fill
         padded[:, top : top + height, left : left + width] = pixels
         pixels = padded
+    elif dtype is not None:
+        pixels = np.ascontiguousarray(pixels, dtype)
     sample, row, column, channel = pixels.strides
     steps = (row * window.stride[0], column * window.stride[1], row * window.dilation[0], column * window.dilation[1])
-    shape = (samples, *window.output_shape((height, width)), *window.size, channels)
+    shape = (samples, *output_shape, *window.size, channels)
     return as_strided(pixels, shape, (sample, *steps, channel), writeable=False)
+
+
+@lru_cache(maxsize=256)
+def _shapes(window: Window, *spatial: int) -> tuple[Shape, Shape]:
+    return window.padded_shape(spatial), window.output_shape(spatial)
 
 
 def patch_matrices(patches: np.ndarray, groups: int) -> np.ndarray:
@@ -45,11 +59,18 @@ def from_matrices(products: np.ndarray, batch: np.ndarray, window: Window) -> np
 
 def convolve(batch: np.ndarray, weight: np.ndarray, op: Conv) -> np.ndarray:
     """A convolution without bias."""
+    if batch.dtype == weight.dtype and batch.dtype in direct.TYPES and direct.suits(op, batch.shape[1:], weight.shape):
+        return convolve_directly(batch, op, direct.DirectConvolution(op, weight, direct.Ending()))
     patches, filters = windows(batch, op.window), filter_matrices(weight, op.groups)
     if op.groups == batch.shape[1] == len(weight) > 1:
         taps = np.ascontiguousarray(filters[..., 0].T).reshape(patches.shape[3:])
         return _channels_first(np.einsum("nhwijc,ijc->nhwc", patches, taps), batch.ndim)
     return from_matrices(patch_matrices(patches, op.groups) @ filters, batch, op.window)
+
+
+def convolve_directly(batch: np.ndarray, op: Conv, convolution: direct.DirectConvolution) -> np.ndarray:
+    """A convolution by one that has its weight already."""
+    return _channels_first(convolution(windows(batch, op.window, dtype=convolution.dtype)), batch.ndim)
 
 
 def pool(batch: np.ndarray, op: Pool, lowest: object) -> np.ndarray:
@@ -64,4 +85,4 @@ def pool(batch: np.ndarray, op: Pool, lowest: object) -> np.ndarray:
 
 
 def _channels_first(pixels: np.ndarray, rank: int) -> np.ndarray:
-    return np.moveaxis(pixels if rank == 4 else pixels[:, 0], -1, 1)
+    return pixels.transpose(0, 3, 1, 2) if rank == 4 else pixels[:, 0].transpose(0, 2, 1)

@@ -8,6 +8,7 @@ from support.random_networks import random_case
 from fxplab.fixed.exact import Exact
 from fxplab.fixed.modes import ACCUMULATORS, OVERFLOWS, ROUNDINGS
 from fxplab.graph import ops
+from fxplab.simulator import direct
 from fxplab.simulator.fixed_point import Simulator
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::fxplab.FxpWarning")
@@ -40,6 +41,22 @@ def test_the_bits_are_those_of_the_reference(seed):
         for name, output in zip(model.graph.outputs, outputs, strict=True):
             assert output.format == simulator.format(name)
             assert output.to_float()[index].tolist() == expected[name].tolist()
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_direct_convolution_gives_what_numpy_does(seed, monkeypatch):
+    model, x = random_case(seed, layers=("conv", "conv", "conv", "slice", "transpose"))
+    if seed % 3:
+        model = model.with_format(rounding=("floor", "nearest")[seed % 3 - 1], overflow="saturate", accumulator="exact")
+    results = []
+    for fewest in (2**60, 0):
+        monkeypatch.setattr(direct, "_FEWEST_PRODUCTS", fewest)
+        monkeypatch.setattr(direct, "_FEWEST_POSITIONS", fewest)
+        fresh = model.with_format()
+        results.append(zip(as_tuple(fresh.run(x)), as_tuple(fresh.run_float(x)), strict=True))
+    for (fixed, floats), (direct_fixed, direct_floats) in zip(*results, strict=True):
+        assert np.array_equal(direct_fixed.raw, fixed.raw)
+        np.testing.assert_allclose(direct_floats, floats, rtol=1e-6, atol=1e-9 * np.abs(floats).max() + 1e-12)
 
 
 def test_the_cases_use_every_operator_and_mode():

@@ -1,0 +1,125 @@
+"""The number system and the simulator beside their peers. docs/profile.md gives the current figures.
+
+    python benchmarks/simulator.py [NETWORK.onnx]
+
+Without a file, it builds a ResNet-8 of MLPerf Tiny's shape with seeded weights.
+"""
+
+import os
+import sys
+import tempfile
+import time
+import tracemalloc
+import warnings
+from pathlib import Path
+
+import apytypes
+import numpy as np
+import onnx
+import onnxruntime
+from threadpoolctl import threadpool_limits
+
+import fxplab
+
+SAMPLES = 200
+REPEATS = 15
+
+
+def best_times(*jobs, repeats=REPEATS):
+    """The jobs take turns, so that a busy moment does not fall on one of them only."""
+    times = np.zeros((repeats, len(jobs)))
+    for repeat, index in np.ndindex(times.shape):
+        started = time.perf_counter()
+        jobs[index]()
+        times[repeat, index] = time.perf_counter() - started
+    return times.min(axis=0)
+
+
+def report(what, ours, peer, theirs):
+    print(f"{what}: {ours * 1e3:.1f} ms; {peer} {theirs * 1e3:.1f} ms; ratio {ours / theirs:.2f}")
+
+
+def write_resnet8(path):
+    rng, nodes, weights = np.random.default_rng(0), [], []
+
+    def node(op, *inputs, **attributes):
+        nodes.append(onnx.helper.make_node(op, inputs, [f"{op}{len(nodes)}"], **attributes))
+        return nodes[-1].output[0]
+
+    def weight(*shape):
+        values = rng.normal(0, 1 / np.sqrt(np.prod(shape[1:]) if shape[1:] else 100), shape)
+        weights.append(onnx.numpy_helper.from_array(values.astype(np.float32), f"weight{len(weights)}"))
+        return weights[-1].name
+
+    def conv(data, inputs, outputs, size, stride=1):
+        operands = data, weight(outputs, inputs, size, size), weight(outputs)
+        return node("Conv", *operands, strides=[stride] * 2, auto_pad="SAME_UPPER")
+
+    data = node("Relu", conv("x", 3, 16, 3))
+    for inputs, outputs, stride in ((16, 16, 1), (16, 32, 2), (32, 64, 2)):
+        branch = conv(node("Relu", conv(data, inputs, outputs, 3, stride)), outputs, outputs, 3)
+        data = node("Relu", node("Add", branch, data if stride == 1 else conv(data, inputs, outputs, 1, stride)))
+    scores = node("Gemm", node("Flatten", node("GlobalAveragePool", data)), weight(10, 64), weight(10), transB=1)
+    ends = {"x": ["N", 3, 32, 32], node("Softmax", scores): ["N", 10]}
+    first, last = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ends[name]) for name in ends)
+    graph = onnx.helper.make_graph(nodes, "resnet8", [first], [last], weights)
+    onnx.save(onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)], ir_version=8), path)
+    return path
+
+
+def quantizing():
+    values = np.random.default_rng(0).normal(size=1_000_000)
+    for rounding in ("truncate", "nearest"):
+        ours, theirs = best_times(
+            lambda rounding=rounding: fxplab.quantize(values, "fxp16_13", rounding),
+            lambda: apytypes.APyFixedArray.from_float(values, int_bits=3, frac_bits=13),
+        )
+        report(f"quantize a million values, {rounding}", ours, "APyTypes", theirs)
+
+
+def running(path, model, x, threads):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or its idle threads would slow our turn
+    session = onnxruntime.InferenceSession(str(path), options)
+    feed = {session.get_inputs()[0].name: x}
+    with threadpool_limits(threads):
+        ours, theirs = best_times(lambda: model.run(x), lambda: session.run(None, feed))
+    report(f"run {len(x)} samples in fxp16_13, {threads} thread(s)", ours, "onnxruntime in float", theirs)
+
+
+def peak_memory(job, x):
+    tracemalloc.start()
+    job(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 2**20
+
+
+def scaling(name, job, x):
+    tenfold = np.concatenate([x] * 10)
+    with threadpool_limits(1):
+        short, long = best_times(lambda: job(x), lambda: job(tenfold), repeats=3)
+        memory = f"{peak_memory(job, x):.1f} -> {peak_memory(job, tenfold):.1f} MiB"
+    print(f"{name}, {len(x)} -> {len(tenfold)} samples: time x {long / short:.1f}; working memory {memory}")
+
+
+def main():
+    warnings.simplefilter("ignore", fxplab.FxpWarning)
+    quantizing()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(sys.argv[1]) if sys.argv[1:] else write_resnet8(Path(folder, "resnet8.onnx"))
+        model = fxplab.load(path)
+        (shape,) = model.graph.inputs.values()
+        x = np.random.default_rng(0).normal(size=(SAMPLES, *shape)).astype(np.float32)
+        for threads in range(1, min(os.cpu_count(), 2) + 1):
+            running(path, model, x, threads)
+    scaling("run", model.run, x)
+    lenet, images, labels = fxplab.examples.load("lenet")
+    ours, theirs = best_times(lambda: lenet.profile(images, labels), lambda: lenet.run(images), repeats=5)
+    report(f"profile LeNet on {len(images)} samples", ours, "run", theirs)
+    scaling("profile", lenet.profile, images[:200])
+
+
+if __name__ == "__main__":
+    main()
