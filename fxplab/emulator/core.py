@@ -4,7 +4,6 @@ import ctypes
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from fxplab.emulator.engine.layout import NOWHERE, SLOT, STACK_POINTER, TOHOST_S
 from fxplab.emulator.executable import Executable
 from fxplab.errors import FxpError
 from fxplab.riscv.assembler import EXIT_SYMBOL, STACK_SYMBOL
-from fxplab.riscv.instruction import Instruction
 from fxplab.riscv.syntax import encode
 from fxplab.riscv.table import decode
 from fxplab.riscv.targets import Target
@@ -36,7 +34,6 @@ class Snapshot:
     instructions: int
     exit_code: int | None
     cells: list[int]
-    csrs: dict[str, int]
     memory: np.ndarray
 
 
@@ -46,7 +43,7 @@ class Core:
     def __init__(self, target: Target, engine: str) -> None:
         self.target, self.engine = target, engine
         self.state: ctypes.Array = (ctypes.c_uint64 * (max(Cell) + 1))()
-        self.csrs = Csrs(target, self.state, {})
+        self.csrs = Csrs(target, self.state)
         self._interpreter = interpreter(target)
         self._lone_slots = self._interpreter.slots([0])
         self._lone_saturations = np.zeros(1, np.uint64)
@@ -86,7 +83,6 @@ class Core:
         self.state[Cell.PC] = self.executable.entry if self.executable else self.addresses.start
         if self._exit_address is not None:
             self.state[RETURN_ADDRESS], self.state[STACK_POINTER] = self._exit_address, self._stack_top
-        self.csrs.plain.clear()
         self.memory[self._tohost : self._tohost + TOHOST_SIZE] = 0
         self.instructions = 0
         self.exit_code: int | None = None
@@ -154,13 +150,12 @@ class Core:
     def snapshot(self) -> Snapshot:
         """A copy of the present, to come back to."""
         cells = self.state[: Cell.SLOTS]
-        return Snapshot(self.instructions, self.exit_code, cells, dict(self.csrs.plain), self.memory.copy())
+        return Snapshot(self.instructions, self.exit_code, cells, self.memory.copy())
 
     def restore(self, snapshot: Snapshot) -> None:
         """Come back to a snapshot of this program."""
         self.instructions, self.exit_code = snapshot.instructions, snapshot.exit_code
         self.state[: Cell.SLOTS] = snapshot.cells
-        self.csrs.plain = dict(snapshot.csrs)
         self.memory[:] = snapshot.memory
 
     def _enter(self, slots: int, saturations: int, code: range, fuel: int) -> Stop:
@@ -196,7 +191,8 @@ class Core:
             )
 
     def _system(self, word: int) -> None:
-        row, operands = _decode_system(self.target, word)
+        row = decode(self.target, word)
+        assert row is not None
         if row.mnemonic in ("ecall", "ebreak"):
             raise FxpError(
                 f"The program executed {row.mnemonic} at {self.place}, and there is no operating system to answer. "
@@ -204,7 +200,7 @@ class Core:
             )
         if row.meaning:
             try:
-                self.csrs.execute(row, operands, self.instructions)
+                self.csrs.execute(row, row.operands(word), self.instructions)
             except Refused as cause:
                 raise faults.illegal(self.target, word, self.place, str(cause)) from None
         self.state[Cell.PC] += 4
@@ -217,11 +213,3 @@ class Core:
             raise FxpError(f"The program is in an endless loop: the jump at {self.place} leads to itself.")
         if self._translations:
             self._translations.review(self.slots)
-
-
-@lru_cache(maxsize=64)
-def _decode_system(target: Target, word: int) -> tuple[Instruction, dict[str, int]]:
-    """Start-up code runs the same few words for every sample of a batch."""
-    row = decode(target, word)
-    assert row is not None
-    return row, row.operands(word)

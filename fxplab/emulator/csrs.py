@@ -4,13 +4,11 @@ import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fxplab.emulator.engine.layout import Cell
+from fxplab.emulator.engine.layout import PLAIN_CSRS, Cell
 from fxplab.riscv.instruction import Instruction
 from fxplab.riscv.syntax import CSR_NAMES
 from fxplab.riscv.targets import Target
 
-# No trap is ever taken, so these only keep what is written to them.
-_PLAIN = ("mstatus", "mtvec", "mscratch", "mepc", "mcause", "mtval")
 _COUNTERS = ("cycle", "instret", "mcycle", "minstret")
 _FRM_POSITION = 5
 
@@ -21,11 +19,10 @@ class Refused(Exception):
 
 @dataclass
 class Csrs:
-    """The CSRs of one machine. `plain` holds those that are not in its `state`."""
+    """The CSRs in one machine's state."""
 
     target: Target
     state: ctypes.Array
-    plain: dict[str, int]
 
     def execute(self, row: Instruction, operands: Mapping[str, int], instructions: int) -> None:
         """Execute one of the six CSR instructions, when the machine has executed this many before it."""
@@ -44,8 +41,10 @@ class Csrs:
             return self.state[Cell.VXSAT]
         if name == "frm" and self.target.hard_float:
             return self.state[Cell.FRM]
-        if name in _PLAIN or name == "mhartid":
-            return self.plain.get(name, 0)
+        if name in PLAIN_CSRS:
+            return self.state[Cell.CSR + PLAIN_CSRS.index(name)]
+        if name == "mhartid":
+            return 0
         if name in _COUNTERS:
             return instructions
         if name.removesuffix("h") in _COUNTERS and self.target.xlen == 32:
@@ -60,7 +59,7 @@ class Csrs:
         elif name in ("frm", "fcsr", "fflags") and self.target.hard_float:
             if name != "fflags":
                 self.state[Cell.FRM] = (value if name == "frm" else value >> _FRM_POSITION) & 7
-        elif name in _PLAIN:
-            self.plain[name] = value
+        elif name in PLAIN_CSRS:
+            self.state[Cell.CSR + PLAIN_CSRS.index(name)] = value
         else:
             raise Refused(f"It writes the CSR {name}, which is read-only or missing on this target. Leave it out.")

@@ -57,6 +57,16 @@ def test_x0_stays_zero_and_vxsat_is_a_sticky_csr():
     assert (machine.x[0], machine.x["t0"], machine.x["a0"], machine.vxsat) == (0, 0x7F, 1, 0)
 
 
+@EVERY_ENGINE
+def test_machine_csrs_keep_their_values_and_the_counters_count_instructions(engine):
+    source = (
+        "li a0, -8; csrw mtvec, a0; csrwi mscratch, 5; csrsi mtvec, 1; csrr a1, mtvec; csrr a2, mscratch; rdcycle a3"
+    )
+    machine = loaded(source, engine=engine)
+    machine.run()
+    assert [machine.x.signed(name) for name in ("a1", "a2", "a3")] == [-7, 5, 6]
+
+
 def test_execute_jumps_loads_and_stores_without_a_program():
     machine = Machine("rv64im")
     machine.x["a0"], machine.x["a1"] = machine.pc + 64, -2

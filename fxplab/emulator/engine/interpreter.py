@@ -16,10 +16,10 @@ from fxplab.emulator.engine.cells import access_bytes, destination_cell, registe
 from fxplab.emulator.engine.floats import NEAREST_AWAY, NEAREST_EVEN
 from fxplab.emulator.engine.handler import CONVENTION, Handler
 from fxplab.emulator.engine.host import HostCode, compile_cached
-from fxplab.emulator.engine.layout import SLOT, STACK_POINTER, TOHOST_SIZE, Cell, Stop, slot_offset
+from fxplab.emulator.engine.layout import PLAIN_CSRS, SLOT, STACK_POINTER, TOHOST_SIZE, Cell, Stop, slot_offset
 from fxplab.emulator.engine.lowering import Lowering, Source
 from fxplab.riscv.instruction import Instruction, Kind
-from fxplab.riscv.syntax import DYNAMIC_ROUNDING
+from fxplab.riscv.syntax import CSR_NAMES, DYNAMIC_ROUNDING
 from fxplab.riscv.table import decode, instructions
 from fxplab.riscv.targets import Target
 
@@ -56,9 +56,16 @@ class Interpreter:
 
     def _slot(self, word: int) -> bytes:
         row = decode(self._target, word)
-        if row is None or row.kind is Kind.SYSTEM:
-            return _pack_slot(self.stopping_handler(Stop.SYSTEM if row else Stop.ILLEGAL))
+        if row is None:
+            return _pack_slot(self.stopping_handler(Stop.ILLEGAL))
         operands = row.operands(word)
+        if row.mnemonic == "csrrw" and operands["rd"] == 0 and CSR_NAMES.get(operands["csr"]) in PLAIN_CSRS:
+            # Start-up code does this for every sample of a batch. It is only a move, so Python need not be asked.
+            csr = Cell.CSR + PLAIN_CSRS.index(CSR_NAMES[operands["csr"]])
+            move = instructions(self._target)["addi"]
+            return _pack_slot(self._address(_symbol(move)), bytes([csr, source_cell(row, "rs1", operands["rs1"])]))
+        if row.kind is Kind.SYSTEM:
+            return _pack_slot(self.stopping_handler(Stop.SYSTEM))
         cells = [destination_cell(row, operands["rd"]) if "rd" in operands else 0]
         cells += [source_cell(row, name, operands[name]) for name in row.sources]
         return _pack_slot(self._address(_symbol(row)), bytes(cells), operands.get("imm", operands.get("rm", 0)))

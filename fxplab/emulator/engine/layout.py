@@ -4,6 +4,9 @@ from enum import IntEnum, auto
 
 import numpy as np
 
+# No trap is ever taken, so these only keep what is written to them.
+PLAIN_CSRS = ("mstatus", "mtvec", "mscratch", "mepc", "mcause", "mtval")
+
 
 class Cell(IntEnum):
     """Places in the state, an array of 64-bit cells. Offsets count from the start of the guest's memory."""
@@ -12,7 +15,8 @@ class Cell(IntEnum):
     DISCARD = 32  # two cells that take what is written to x0, or to the pair x0
     ZERO = 34  # two cells that the pair x0 reads
     F = 36
-    VXSAT = 68
+    CSR = 68  # those of PLAIN_CSRS
+    VXSAT = CSR + len(PLAIN_CSRS)
     FRM = auto()
     PC = auto()
     FUEL = auto()  # how many more instructions a handler might have run when it stopped
