@@ -1,6 +1,5 @@
 """The search for the formats of inputs and results, by the damage that each candidate does to the output."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -42,7 +41,7 @@ def choose_formats(probe: Probe, groups: Sequence[Group], peaks: Mapping[str, fl
     for _ in range(_MOST_STEPS):
         _try(probe, climbing)
         for choice, format in climbing:
-            if choice.tried[format].noise < _CLEAR_GAIN * choice.tried[choice.format].noise:
+            if choice.tried[format].harm < _CLEAR_GAIN * choice.tried[choice.format].harm:
                 choice.format = format
         climbing = [(choice, finer(format)) for choice, format in climbing if _still_promising(choice, format)]
     _align_sums(probe, choices)
@@ -83,7 +82,7 @@ def _still_promising(choice: Choice, format: Format) -> bool:
     """Whether to try one more fraction bit. Under a few huge values the damage can stay level for many bits."""
     now, before = choice.tried[format], choice.tried[finer(format, -1)]
     mostly_clipped = min(now.saturated.values()) > 0.9
-    return format == choice.format or (0 < now.noise <= 1.02 * before.noise and not mostly_clipped)
+    return format == choice.format or (0 < now.harm <= 1.02 * before.harm and not mostly_clipped)
 
 
 def _align_sums(probe: Probe, choices: Sequence[Choice]) -> None:
@@ -98,7 +97,7 @@ def _align_sums(probe: Probe, choices: Sequence[Choice]) -> None:
         trials += [Trial(apart), Trial(apart | together)]
     damages = probe.run(trials, "Aligning sums")
     for (node, operands), apart_damage, together_damage in zip(sums, damages[::2], damages[1::2], strict=True):
-        if together_damage.noise <= apart_damage.noise < math.inf:
+        if together_damage.harm <= apart_damage.harm:
             for choice in operands:
                 choice.format = replace(choice.format, point=by_tensor[node.name].format.point)
                 choice.partner = node.name

@@ -45,7 +45,7 @@ def fit_weights(
     floats = [samples[span].floats() for span in samples.spans(graph)]
     fixed = [{name: simulator.quantize_input(name, batch) for name, batch in chunk.items()} for chunk in floats]
     floats = [chunk | float_weights(graph) for chunk in floats]
-    walks = [batches.walk(graph, chunk) for chunk in (*floats, *fixed)]
+    walks = [batches.walk(graph, chunk) for chunk in floats] + [batches.walk(graph, chunk) for chunk in fixed]
     with progress_bar(len(graph.nodes), "Fitting weights", "layer") as bar:
         for node, *_ in zip(*walks, strict=True):
             linear = replace(node, activation=None)
@@ -118,7 +118,7 @@ class _Layer:
         """The plan with this layer's weight format, raw weights and bias."""
         floats = self.graph.weights[self._name]
         weights = windows.filter_matrices(floats.reshape(len(floats), -1, *floats.shape[2:]), self._groups)
-        rows = self._rows()
+        rows = self._rows().typical(weights, self._bias.reshape(len(weights), 1, -1))
         points = self._points(weights, rows, width)
         steps = np.ldexp(1.0, -points)
         enough = sum(map(len, self.targets)) >= _FEWEST_SAMPLES

@@ -106,7 +106,7 @@ class _Mixer:
         }
         simulator = Simulator(self._graph, narrow.plan)
         damages = self._search.probe.run([trial_of(simulator, unit) for unit in self._units], "Weighing tensors")
-        value = {unit: damage.noise / costs[unit] for unit, damage in zip(self._units, damages, strict=True)}
+        value = {unit: damage.harm / costs[unit] for unit, damage in zip(self._units, damages, strict=True)}
         return sorted(self._units, key=value.__getitem__, reverse=True), costs
 
     def _layers_slowed_by(self, unit: Unit) -> set[str]:

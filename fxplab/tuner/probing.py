@@ -1,6 +1,7 @@
 """What a few tensors in fixed point do to the output while the rest of the network stays in float."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -13,7 +14,6 @@ from fxplab.graph import Graph
 from fxplab.progress import progress_bar
 from fxplab.simulator import batches
 from fxplab.simulator.floating import float_layer
-from fxplab.simulator.profile import decibels
 from fxplab.simulator.samples import Samples
 from fxplab.tuner.groups import is_probabilities
 
@@ -31,17 +31,18 @@ class Trial:
     biases: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Damage:
-    """What a trial did. `noise` is the outputs' squared error as a share of their power."""
+    """What a trial did to the outputs, as shares of their power, and the share of each tensor that saturated.
 
-    noise: float = 0.0
-    saturated: dict[str, float] = field(default_factory=dict)  # by rounded tensor, as a share of its values
+    `noise` is the plain squared error. `harm` follows changed votes more closely, and so guides the search. It
+    averages each sample's error before squaring, so that a few wild samples cannot outweigh the rest. And it compares
+    the square roots of probabilities, since those of a confident classifier hardly move.
+    """
 
-    @property
-    def sqnr(self) -> float:
-        """The same in dB."""
-        return decibels(1.0, self.noise)
+    noise: float
+    harm: float
+    saturated: Mapping[str, float]
 
 
 class Probe:
@@ -62,21 +63,24 @@ class Probe:
         """The damage of each trial. `what` names the work in the progress bar."""
         if not trials:
             return []
-        graph, damages = self.graph, [Damage() for _ in trials]
-        power, errors = np.zeros(len(graph.outputs)), np.zeros((len(trials), len(graph.outputs)))
-        spans = list(self.samples.spans(graph))
+        spans, saturated = list(self.samples.spans(self.graph)), [Counter[str]() for _ in trials]
+        signal, errors = np.zeros((2, len(self.graph.outputs))), np.zeros((len(trials), 2, len(self.graph.outputs)))
         with progress_bar(len(spans) * len(trials), what, "step") as bar, np.errstate(all="ignore"):
             for span in spans:
                 reference = self._float_tensors(self.samples[span])
-                wanted = self._compared(reference)
-                power += [np.square(each).sum() for each in wanted]
-                for trial, damage, error in zip(trials, damages, errors, strict=True):
-                    got = self._compared(self._run_trial(trial, reference, damage))
-                    error += [np.square(left - right).sum() for left, right in zip(got, wanted, strict=True)]
+                signal += self._distances(reference, dict.fromkeys(self.graph.outputs, np.zeros(1)))
+                for trial, counts, error in zip(trials, saturated, errors, strict=True):
+                    error += self._distances(reference, self._run_trial(trial, reference, counts))
                     bar.update(1)
         # Each output counts the same, whatever its scale.
-        noises = np.nan_to_num((errors / np.where(power > 0, power, 1)).mean(axis=1), nan=np.inf)
-        return [replace(damage, noise=float(noise)) for damage, noise in zip(damages, noises, strict=True)]
+        shares = np.nan_to_num((errors / np.where(signal > 0, signal, 1)).mean(axis=2), nan=1e30, posinf=1e30)
+        return [
+            Damage(noise, harm**2, {name: count / self._size(name) for name, count in counts.items()})
+            for (noise, harm), counts in zip(shares.tolist(), saturated, strict=True)
+        ]
+
+    def _size(self, name: str) -> int:
+        return len(self.samples) * math.prod(self.graph.shapes[name])
 
     def _float_tensors(self, samples: Samples) -> dict[str, np.ndarray]:
         tensors = {name: batch.astype(self._dtype) for name, batch in samples.batches.items()} | self._weights
@@ -84,26 +88,34 @@ class Probe:
             tensors[node.name] = float_layer(node, [tensors[name] for name in node.inputs])
         return tensors
 
-    def _compared(self, tensors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        # A confident classifier's probabilities hardly move. Their square roots show harm to the runners-up too.
-        outputs = [(name, tensors[name].astype(np.float64)) for name in self.graph.outputs]
-        return [np.sqrt(np.abs(each)) if is_probabilities(self.graph, name) else each for name, each in outputs]
+    def _distances(self, wanted: Mapping[str, np.ndarray], got: Mapping[str, np.ndarray]) -> np.ndarray:
+        """For each output, the sums behind `Damage.noise` and `Damage.harm`."""
+        sums = []
+        for name in self.graph.outputs:
+            left, right = (each[name].astype(np.float64).reshape(len(each[name]), -1) for each in (wanted, got))
+            squares = np.square(left - right).sum()
+            if is_probabilities(self.graph, name):
+                left, right = np.sqrt(np.abs(left)), np.sqrt(np.abs(right))
+            sums.append((squares, np.linalg.norm(left - right, axis=1).sum()))
+        return np.transpose(sums)
 
-    def _run_trial(self, trial: Trial, reference: Mapping[str, np.ndarray], damage: Damage) -> dict[str, np.ndarray]:
+    def _run_trial(
+        self, trial: Trial, reference: Mapping[str, np.ndarray], saturated: Counter[str]
+    ) -> dict[str, np.ndarray]:
         changed = {name: values[None].astype(self._dtype) for name, values in trial.weights.items()}
         for name in self.graph.inputs:
             if name in trial.formats:
-                changed[name] = self._stored(name, reference[name], trial.formats[name], damage)
+                changed[name] = self._stored(name, reference[name], trial.formats[name], saturated)
         for node in batches.walk(self.graph, changed):
             if any(name in changed for name in node.inputs):
                 layer = replace(node, bias=trial.biases[node.name]) if node.name in trial.biases else node
                 changed[node.name] = float_layer(layer, [changed.get(name, reference[name]) for name in node.inputs])
             if node.name in trial.formats:
                 values = changed.get(node.name, reference[node.name])
-                changed[node.name] = self._stored(node.name, values, trial.formats[node.name], damage)
+                changed[node.name] = self._stored(node.name, values, trial.formats[node.name], saturated)
         return {**reference, **changed}
 
-    def _stored(self, name: str, values: np.ndarray, format: Format, damage: Damage) -> np.ndarray:
+    def _stored(self, name: str, values: np.ndarray, format: Format, saturated: Counter[str]) -> np.ndarray:
         is_input = name in self.graph.inputs
         rounding = (when_converting if is_input else when_shifting)(self.modes.rounding)
         raw = ROUND_FLOATS[rounding](np.ldexp(values, format.point))
@@ -111,6 +123,5 @@ class Probe:
             fitted = np.clip(raw, format.raw_min, format.raw_max)
         else:
             fitted = (raw - format.raw_min) % 2**format.bits + format.raw_min
-        share = np.count_nonzero(fitted != raw) / (len(self.samples) * raw[0].size)
-        damage.saturated[name] = damage.saturated.get(name, 0.0) + share
+        saturated[name] += np.count_nonzero(fitted != raw)
         return np.ldexp(fitted, -format.point).astype(self._dtype, copy=False)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from fxplab.graph import ops
 from fxplab.simulator.fixed_point import Simulator
 from fxplab.simulator.plan import Plan
+from fxplab.simulator.profile import decibels
 from fxplab.tuner.probing import Probe, Trial
 from fxplab.tuning_report import LayerDamage
 
@@ -22,7 +23,7 @@ def rank_layers(probe: Probe, plan: Plan) -> tuple[LayerDamage, ...]:
     damages = probe.run(trials, "Ranking layers")
     total = sum(damage.noise for damage in damages) or 1.0
     layers = [
-        LayerDamage(name, label, damage.sqnr, damage.noise / total)
+        LayerDamage(name, label, decibels(1, damage.noise), damage.noise / total)
         for (name, label), damage in zip(labels.items(), damages, strict=True)
     ]
     return tuple(sorted(layers, key=lambda layer: layer.sqnr))

@@ -26,14 +26,14 @@ def activation_reason(name: str, choice: Choice) -> str:
         parts.append(f"takes the point of the sum {choice.partner!r}, so that it is not rounded twice")
     elif choice.spare:
         parts.append(f"one integer bit is spare, as {choice.spare}")
-    elif here.noise == 0:
+    elif here.harm == 0:
         parts.append("it adds no error to the output")
     else:
-        if (coarse := tried.get(finer(format, -1))) and coarse.noise > here.noise:
-            parts.append(f"one fraction bit fewer would cost {here.sqnr - coarse.sqnr:.1f} dB at the output")
+        if (coarse := tried.get(finer(format, -1))) and coarse.harm > here.harm:
+            parts.append(f"one fraction bit fewer would cost {decibels(coarse.harm, here.harm):.1f} dB at the output")
         fine = tried[finer(format)]
         parts.append(
-            f"one more fraction bit would clip {_amount(fine.saturated[name])} {_effect(fine.sqnr - here.sqnr)}"
+            f"one more fraction bit would clip {_amount(fine.saturated[name])} {_effect(decibels(here.harm, fine.harm))}"
         )
     if others := [other for other in choice.group if other != name]:
         parts.append(f"shared with {others[0]!r}{' and others' * (len(others) > 1)}, as values are only copied")

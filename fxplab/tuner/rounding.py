@@ -13,6 +13,7 @@ from fxplab.fixed import Format
 _BLOCK = 1024  # terms that are solved together: memory grows with the square
 _DAMPINGS = (0.003, 0.05, 1.0)  # from trusting the samples to staying near the float weights
 _CLEAR_GAIN = 0.98
+_SPOILT = 10  # times the median squared error
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +26,14 @@ class Rows:
     def __len__(self) -> int:
         return self.inputs.shape[1]
 
-    def __getitem__(self, which: slice) -> "Rows":
+    def __getitem__(self, which: slice | np.ndarray) -> "Rows":
         return Rows(self.inputs[:, which], self.targets[:, which])
+
+    def typical(self, weights: np.ndarray, bias: np.ndarray) -> "Rows":
+        """Without the few rows that saturation has spoilt, since making up for those would harm all the others."""
+        errors = np.square(self.errors(weights) - bias).sum(axis=(0, 2))
+        median, high = np.quantile(errors, [0.5, 0.9])
+        return self[errors <= max(_SPOILT * median, high)]
 
     def centered(self) -> "Rows":
         """Without their means, which are the bias's job."""

@@ -30,8 +30,8 @@ def split_samples(samples: Samples, bits: int) -> Split:
     if outliers.size:
         listed = ", ".join(map(str, outliers[:5])) + ", ..." * (outliers.size > 5)
         notes.append(
-            f"Left out as outliers: sample{'s' * (outliers.size > 1)} {listed}, with values over {_outlier_ratio(bits)} "
-            "times those of the rest. Such values will saturate. If they matter, tune with more bits."
+            f"Left out as outliers: sample{'s' * (outliers.size > 1)} {listed}, with values over "
+            f"{_outlier_ratio(bits)} times those of the rest. They will saturate. If they matter, tune with more bits."
         )
     if held_back < _ENOUGH_UNSEEN:
         score = f"the score rests on {held_back} unseen" if held_back else "none could be held back for a fair score"

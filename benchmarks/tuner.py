@@ -1,0 +1,147 @@
+"""Tuned formats beside onnxruntime's int8 quantizer, and what tuning costs in time, memory and instructions.
+
+Run as `python benchmarks/tuner.py`. It needs onnxruntime, and the reference networks beside the checkout. Both tools
+calibrate on the first quarter of each network's samples.
+"""
+
+import logging
+import resource
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+from onnxruntime import quantization
+
+import fxplab
+from fxplab.graph import Graph, ops
+from fxplab.tabular import text_table
+from fxplab.tuner import by_largest_value
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support import networks
+
+NAMES = ("mnist_lenet", "tiny_dscnn", "tiny_vww", "tiny_resnet8", "tiny_autoencoder")
+TARGETS = ("rv32imp", "rv32imp-0.9", "rv64imp", "rv32im")
+EMULATED_SAMPLES = 3
+
+
+def chain_as_onnx(graph: Graph) -> onnx.ModelProto:
+    """A plain chain of layers, such as the MXNet LeNet, in a form that onnxruntime reads."""
+    nodes, constants = [], dict(graph.weights)
+    for node in graph.nodes:
+        operands, result = list(node.inputs), f"{node.name}.linear" if node.activation else node.name
+        if node.bias is not None:
+            constants[f"{node.name}.bias"] = node.bias
+            operands.append(f"{node.name}.bias")
+        match op := node.op:
+            case ops.Conv():
+                kind, attributes = "Conv", {"strides": op.window.stride}
+            case ops.Pool(kind="max"):
+                kind, attributes = "MaxPool", {"kernel_shape": op.window.size, "strides": op.window.stride}
+            case ops.Dense():
+                kind, attributes = "Gemm", {"transB": 1}
+            case _:
+                kind, attributes = {ops.Reshape: "Flatten", ops.Softmax: "Softmax"}[type(op)], {}
+        nodes.append(helper.make_node(kind, operands, [result], **attributes))
+        nodes += [helper.make_node("Relu", [result], [node.name])] if node.activation else []
+    inputs, outputs = (
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, *graph.shapes[name]]) for name in names]
+        for names in (graph.inputs, graph.outputs)
+    )
+    tensors = [numpy_helper.from_array(values.astype(np.float32), name) for name, values in constants.items()]
+    network = helper.make_graph(nodes, "chain", inputs, outputs, tensors)
+    return helper.make_model(network, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+
+
+class Feeds(quantization.CalibrationDataReader):
+    def __init__(self, name: str, x: np.ndarray) -> None:
+        self._feeds = ({name: sample[None]} for sample in x)
+
+    def get_next(self) -> dict | None:
+        return next(self._feeds, None)
+
+
+def run_onnx(path: Path, name: str, x: np.ndarray) -> np.ndarray:
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")  # or its kernels saturate on AVX2
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    session = onnxruntime.InferenceSession(path, options)
+    return np.concatenate([session.run(None, {name: sample[None]})[0] for sample in x])
+
+
+def onnxruntime_int8(network: str, reference: networks.Reference, calibration: np.ndarray) -> list[np.ndarray]:
+    """Its outputs with free scales, zero points and per-channel weights: softmax in float, and then in 8 bits."""
+    (name,), outputs = reference.model.graph.inputs, []
+    with tempfile.TemporaryDirectory() as folder:
+        source, quantized = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        is_onnx = network in networks.ONNX_NAMES
+        model = onnx.load(networks.path(network)) if is_onnx else chain_as_onnx(reference.model.graph)
+        for index, node in enumerate(model.graph.node):
+            node.name = node.name or f"node{index}"
+        onnx.save(model, source)
+        np.testing.assert_allclose(run_onnx(source, name, reference.x[:8]), reference.outputs[0][:8], atol=1e-2)
+        quantization.quant_pre_process(source, source, skip_symbolic_shape=True)
+        for excluded in ([node.name for node in model.graph.node if node.op_type == "Softmax"], []):
+            feeds = Feeds(name, calibration)
+            quantization.quantize_static(source, quantized, feeds, per_channel=True, nodes_to_exclude=excluded)
+            outputs.append(run_onnx(quantized, name, reference.x))
+    return outputs
+
+
+def score(output: np.ndarray, reference: networks.Reference, start: int) -> str:
+    """Top-1 agreement with the network's own framework, or SNR for a network that does not classify."""
+    got, wanted = output[start:], reference.outputs[0][start:].astype(np.float64)
+    if isinstance(reference.model.graph.nodes[-1].op, ops.Softmax):
+        return f"{100 * np.mean(got.argmax(axis=1) == wanted.argmax(axis=1)):.1f}"
+    return f"{10 * np.log10(np.square(wanted).sum() / np.square(got - wanted).sum()):.1f} dB"
+
+
+def instructions(model: fxplab.Model, x: np.ndarray, target: str) -> int:
+    """The count for a few samples, once the emulator has given the simulator's bits for them."""
+    run = fxplab.build(model, target).emulate(x[:EMULATED_SAMPLES])
+    np.testing.assert_array_equal(run.output.raw, model.run(x[:EMULATED_SAMPLES]).raw)
+    return run.instructions
+
+
+def main() -> None:
+    warnings.simplefilter("ignore", fxplab.FxpWarning)
+    logging.disable(logging.WARNING)
+    heading = ["largest value", "tuned 8", "onnxruntime, float softmax", "onnxruntime, all 8", "tuned 16"]
+    on_all, on_unseen = [["all samples", *heading]], [["unseen 3/4", *heading]]
+    times = [["tuning in 8 bits", "seconds", "CPU seconds", "process peak so far, MB"]]
+    ratios = [["instructions, tuned / untuned", *TARGETS]]
+    tuned = {}
+    for name in sys.argv[1:] or NAMES:  # first, so that the peak is not the peer's or the compiler's
+        reference = networks.load(name)
+        wall, cpu = time.perf_counter(), time.process_time()
+        tuned[name] = fxplab.tune(reference.model, reference.x[: len(reference.x) // 4])
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        times.append([name, f"{time.perf_counter() - wall:.1f}", f"{time.process_time() - cpu:.1f}", f"{peak:.0f}"])
+    for name, narrow in tuned.items():
+        reference = networks.load(name)
+        x, calibration = reference.x, reference.x[: len(reference.x) // 4]
+        pairs = {
+            8: (narrow, by_largest_value(reference.model, calibration, 8)),
+            16: (
+                fxplab.tune(reference.model, calibration, bits=16),
+                by_largest_value(reference.model, calibration, 16),
+            ),
+        }
+        outputs = [model.run(x).to_float() for model in (pairs[8][1], narrow, pairs[16][0])]
+        outputs[2:2] = onnxruntime_int8(name, reference, calibration)
+        on_all.append([name, *(score(output, reference, 0) for output in outputs)])
+        on_unseen.append([name, *(score(output, reference, len(calibration)) for output in outputs)])
+        for bits, (model, untuned) in pairs.items():
+            shares = [instructions(model, x, target) / instructions(untuned, x, target) for target in TARGETS]
+            ratios.append([f"{name}, {bits} bits", *(f"{share:.3f}" for share in shares)])
+    print("\n\n".join(map(text_table, (on_all, on_unseen, times, ratios))))
+
+
+if __name__ == "__main__":
+    main()
