@@ -12,11 +12,15 @@ from fxplab.riscv import toolchain
 from fxplab.riscv.targets import Target
 
 STACK_BYTES = 4096
-# The kernels are scheduled, unrolled and strength-reduced already. LLVM's own versions of those passes spill.
+# The kernels are scheduled, unrolled and strength-reduced already. LLVM's own versions of those passes, and the
+# loads that its alias analysis lets it keep from one tile to the next, only make registers spill.
+_PASSES_OFF = (
+    *("-enable-misched=false", "-enable-post-misched=false", "-riscv-enable-machine-combiner=false"),
+    *("-disable-lsr", "-disable-machine-sink", "-disable-basic-aa"),
+)
 _CODE_GENERATION = [
     *("-Xclang", "-disable-llvm-passes", "-fno-addrsig", "-ffunction-sections", "-fdata-sections"),
-    *("-mllvm", "-enable-misched=false", "-mllvm", "-enable-post-misched=false"),
-    *("-mllvm", "-disable-lsr", "-mllvm", "-disable-machine-sink"),
+    *(word for option in _PASSES_OFF for word in ("-mllvm", option)),
 ]
 _INLINE_INTRINSICS = ["-O0", "-S", "-emit-llvm"]
 _LAYOUT = """
@@ -25,7 +29,7 @@ SECTIONS {
   . = 0x80000000;
   .text : { *(.text.start) *(.text .text.*) }
   .rodata : ALIGN(8) { *(.rodata .rodata.* .srodata .srodata.*) }
-  .tohost : ALIGN(4096) { *(.tohost) }
+  .tohost : ALIGN(4096) { KEEP(*(.tohost)) }
   .data : ALIGN(4096) { *(.data .data.* .sdata .sdata.*) }
   .bss : ALIGN(16) { *(.bss .bss.* .sbss .sbss.*) }
   /DISCARD/ : { *(.eh_frame .comment) }

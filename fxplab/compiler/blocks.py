@@ -1,9 +1,12 @@
 """Samples into the bytes of the input block, and results out of the output block."""
 
+from typing import Any
+
 import numpy as np
 
 from fxplab.compiler.lowering import Lowered
 from fxplab.compiler.tensors import Tensor
+from fxplab.fixed import FixedArray
 from fxplab.model import Model
 from fxplab.simulator.samples import Samples
 
@@ -29,3 +32,9 @@ def input_block(model: Model, lowered: Lowered, samples: Samples) -> np.ndarray:
 def read_tensor(blocks: np.ndarray, tensor: Tensor) -> np.ndarray:
     """A batch of one output, in the network's own axis order."""
     return _values(blocks, tensor).copy()
+
+
+def stored_outputs(result: Any) -> list[np.ndarray]:
+    """What `model.run` gave, as one array of raw integers, or floats, per output."""
+    outputs = result if isinstance(result, tuple) else (result,)
+    return [each.raw if isinstance(each, FixedArray) else each for each in outputs]

@@ -11,7 +11,7 @@ from fxplab.compiler.tensors import ALIGNMENT, merged_axes, round_up
 from fxplab.riscv.intrinsics import intrinsic
 from fxplab.riscv.targets import Target
 
-BYTE, INT32, POINTER = ir.IntType(8), ir.IntType(32), ir.PointerType()
+BYTE, INT32, INT64, POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.PointerType()
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,18 @@ class Code:
             value = resize(self.as_integer(value), ir.IntType(bits), name)
         return value if value.type == type else self.builder.bitcast(value, type, f"{name}.lanes")
 
+    def lane(self, word: ir.Value, lane: int, bits: int) -> ir.Value:
+        """One lane of a register or pair, as an integer of its own width."""
+        word = self.as_integer(word)
+        if lane:
+            word = self.builder.ashr(word, word.type(lane * bits), "lane")
+        return self.builder.trunc(word, ir.IntType(bits), "lane")
+
+    def pair(self, low: ir.Value, high: ir.Value) -> ir.Value:
+        """Two 32-bit values as one of 64. On RV32 that is a pair of registers, and takes no instruction."""
+        upper = self.builder.shl(self.builder.zext(high, INT64, "upper"), INT64(32), "upper")
+        return self.builder.or_(self.builder.zext(low, INT64, "lower"), upper, "pair")
+
     def intrinsic(self, mnemonic: str) -> ir.Function:
         """The function around one P instruction."""
         return intrinsic(self.module, self.target, mnemonic)
@@ -193,7 +205,7 @@ class Code:
         unroll: int = 1,
         carried: list | None = None,
     ) -> Iterator[list[list[Pointer]]]:
-        """Nested loops over tensors of one shape. Gives each tensor's pointers to up to `unroll` neighbours in a row."""
+        """Nested loops over tensors of one shape. Gives the pointers for up to `unroll` neighbours in a row."""
         yield from self._nest(merged_axes(shape, strides) or [(1, [0] * len(pointers))], pointers, unroll, carried)
 
     def _nest(

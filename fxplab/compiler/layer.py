@@ -16,7 +16,7 @@ from fxplab.compiler.scalar import Scalar
 from fxplab.compiler.tensors import FLOAT, Buffer, Element, Tensor
 from fxplab.fixed.exact import Exact
 from fxplab.fixed.rounding import when_shifting
-from fxplab.graph import Node
+from fxplab.graph import Node, ops
 from fxplab.riscv.targets import Target
 from fxplab.simulator import formulas
 from fxplab.simulator.fixed_point import Simulator
@@ -48,7 +48,8 @@ class Layer:
         self.module, self.simulator, self.node, self.inputs = module, simulator, node, inputs
         self.target, self.plain, self.modes = target, plain, simulator.modes
         self.is_float = simulator.plan.is_float
-        self.format: Any = None if self.is_float else simulator.format(node.name)
+        stored_as = node.inputs[0] if isinstance(node.op, ops.View) else node.name
+        self.format: Any = None if self.is_float else simulator.format(stored_as)
         self.column_order: np.ndarray | None = None  # for a dense layer: which column of its weight each input meets
         self.parameters: list[Buffer] = []
         self.staged: Buffer | None = None

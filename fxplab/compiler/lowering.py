@@ -21,9 +21,8 @@ BLOCKS = ("input", "output", "arena")
 
 @dataclass(frozen=True, eq=False)
 class Lowered:
-    """A module, which layer each function is for, where every tensor lies, and the bytes that each block needs."""
+    """Which layer each function is for, where every tensor lies, and the bytes that each block needs."""
 
-    module: ir.Module
     functions: Mapping[str, str]
     tensors: Mapping[str, Tensor]
     inputs: Mapping[str, Tensor]
@@ -31,7 +30,7 @@ class Lowered:
     block_sizes: Mapping[str, int]
 
 
-def lower(model: Model, target: Target, plain: bool, entry: str) -> Lowered:
+def lower(model: Model, target: Target, plain: bool, entry: str) -> tuple[ir.Module, Lowered]:
     """The module whose function `entry(input, output, arena)` runs one sample."""
     return _Lowering(model, target, plain).run(entry)
 
@@ -46,7 +45,7 @@ class _Lowering:
         self.layers: list[Layer] = []
         self.sizes = dict.fromkeys(BLOCKS, 0)
 
-    def run(self, entry: str) -> Lowered:
+    def run(self, entry: str) -> tuple[ir.Module, Lowered]:
         inputs = {name: self._input(name) for name in self.graph.inputs}
         self.tensors |= inputs
         for node in self.graph.nodes:
@@ -56,7 +55,7 @@ class _Lowering:
         self._write_entry(entry)
         functions = {layer.code.function.name: layer.node.name for layer in self.layers}
         tensors = {name: tensor for name, tensor in self.tensors.items() if name not in self.column_orders}
-        return Lowered(self.module, functions, tensors, inputs, outputs, self.sizes)
+        return self.module, Lowered(functions, tensors, inputs, outputs, self.sizes)
 
     def _place(self, buffer: Buffer, block: str) -> None:
         buffer.block, buffer.offset = block, self.sizes[block]

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from fxplab.compiler.code import INT32, Code, Pointer
+from fxplab.compiler.code import INT32, INT64, Code, Pointer
 from fxplab.compiler.scalar import Scalar
 from fxplab.compiler.tensors import Element
-
-INT64 = ir.IntType(64)
 
 
 def can_narrow(code: Code, stored: Element) -> bool:
@@ -44,12 +42,10 @@ def _to_32_bits(value: Scalar, point: int, rounding: str) -> Scalar:
 
 
 def _pair(code: Code, low: ir.Value, high: ir.Value) -> ir.Value:
-    builder = code.builder
     if code.target.xlen == 64:
         # Only the low halves count, so the extension may leave anything above them.
         return code.call("pack", _widened(code, low), _widened(code, high), name="pair")
-    upper = builder.shl(builder.zext(high, INT64, "upper"), INT64(32), "upper")
-    return builder.or_(builder.zext(low, INT64, "lower"), upper, "pair")
+    return code.pair(low, high)
 
 
 def _widened(code: Code, value: ir.Value) -> ir.Value:

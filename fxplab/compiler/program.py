@@ -10,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 
 from fxplab import emulator
 from fxplab.compiler import binary, export, spike
-from fxplab.compiler.blocks import input_block, read_tensor
+from fxplab.compiler.blocks import input_block, read_tensor, stored_outputs
 from fxplab.compiler.source import LayerCode, Source, generate_ir
 from fxplab.compiler.tensors import Tensor
 from fxplab.emulator import Executable, Machine, TensorView
@@ -44,9 +44,9 @@ def build(model: Model, target: str | Target = "rv32imp", plain: bool = False) -
 class Program:
     """A model as RISC-V machine code. `build` makes one."""
 
-    def __init__(self, model: Model, target: Target, plain: bool = False) -> None:
+    def __init__(self, model: Model, target: Target, plain: bool = False, name: str = "model") -> None:
         self.model, self.target, self._plain = model, target, plain
-        self._source: Source = generate_ir(model, target, plain)
+        self._source: Source = generate_ir(model, target, plain, name)
         self._lowered = self._source.lowered
         self._object = binary.compile_ir(self._source.text, target)
         self._elf = self._link()
@@ -151,14 +151,12 @@ class Program:
         return self._link(self._one_sample(x), after)
 
     def save_elf(self, path: PathLike, x: Any) -> None:
-        """Write an ELF with one sample inside. On Spike, its signature is the raw first output in the network's order."""
+        """Write an ELF with one sample inside. Spike's signature is the raw first output, in the network's order."""
         write_file(path, self._elf_with(x))
 
     def check_on_spike(self, x: Any, spike_path: PathLike = "spike") -> bool:
         """Whether Spike gives the emulator's bits, in the first output, for one sample."""
-        output = self.emulate(x).output
-        first = output[0] if isinstance(output, tuple) else output
-        expected = getattr(first, "raw", first).tobytes()
+        expected = stored_outputs(self.emulate(x).output)[0].tobytes()
         return spike.signature(self._elf_with(x), self.target, spike_path)[: len(expected)] == expected
 
     def export(self, folder: PathLike, name: str = "model", x: Any = None) -> None:
@@ -166,7 +164,9 @@ class Program:
 
         The vectors come from the samples `x`, or else from seeded random ones.
         """
-        export.write_folder(self.model, self.target, self._plain, folder, name, x)
+        export.check_name(name)
+        program = self if name == self._source.name else Program(self.model, self.target, self._plain, name)
+        export.write_folder(folder, program._source, program._object, program.assembly, x)
 
     def __repr__(self) -> str:
         return (

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from llvmlite import ir
 
@@ -30,27 +31,38 @@ class Source:
     text: str
     layers: tuple[LayerCode, ...]
     lowered: Lowered
-    entry: str
+    model: Model
+    target: Target
+    name: str
+
+    @property
+    def entry(self) -> str:
+        """The function that runs one sample."""
+        return f"{self.name}_run"
 
 
 def generate_ir(model: Model, target: str | Target = "rv32imp", plain: bool = False, name: str = "model") -> Source:
     """Lower a model without compiling it. The entry point is `<name>_run`."""
     if not isinstance(model, Model):
         raise FxpError(f"Only a Model can be compiled, not {type(model).__name__}. Get one from fxplab.load.")
-    target, entry = Target.parse(target), f"{name}_run"
-    lowered = lower(model, target, plain, entry)
-    functions = list(lowered.module.functions)
+    return _generate(model, Target.parse(target), bool(plain), name)
+
+
+@lru_cache(maxsize=4)  # the IR that a user has just read is often the one that is built next
+def _generate(model: Model, target: Target, plain: bool, name: str) -> Source:
+    entry = f"{name}_run"
+    module, lowered = lower(model, target, plain, entry)
     lines = [f"; {target}: {target.description}", f'target triple = "{target.triple}"']
     layers = []
     # The layers come first, since they are what a reader looks for; the intrinsics and the weights come last.
-    for function in sorted(functions, key=lambda each: (each.name not in lowered.functions, each.name != entry)):
+    for function in sorted(module.functions, key=lambda each: (each.name not in lowered.functions, each.name != entry)):
         text = _NEEDLESS_QUOTES.sub(r"\1\2", str(function)).replace("\n{", " {", 1).strip().split("\n")
         if function.name in lowered.functions:
             span = range(len(lines) + 1, len(lines) + 1 + len(text))
             layers.append(LayerCode(lowered.functions[function.name], function.name, span))
         lines += ["", *text]
     lines.append("")
-    for variable in lowered.module.global_values:
+    for variable in module.global_values:
         if isinstance(variable, ir.GlobalVariable):
             lines.append(_NEEDLESS_QUOTES.sub(r"\1\2", str(variable).strip(), count=1))
-    return Source("\n".join(lines) + "\n", tuple(layers), lowered, entry)
+    return Source("\n".join(lines) + "\n", tuple(layers), lowered, model, target, name)

@@ -45,6 +45,19 @@ def link(objects: Sequence[bytes], target: Target, linker_script: str, flags: Se
     return _run("ld.lld", arguments, files | {"layout.ld": linker_script.encode()})
 
 
+def link_with_runtime(objects: Sequence[bytes], target: Target, linker_script: str) -> bytes:
+    """Like `link`, with Zig's soft-float routines. Zig takes some seconds to build them, the first time."""
+    files = {f"part{number}.o": data for number, data in enumerate(objects)}
+    machine = [
+        "-target",
+        f"riscv{target.xlen}-freestanding-none",
+        f"-mcpu=generic_rv{target.xlen}+m",
+        "-mcmodel=medany",
+    ]
+    arguments = [*machine, "-O2", "-nostartfiles", "-Wl,-T,layout.ld", "-Wl,--gc-sections", *files]
+    return _run("cc", arguments, files | {"layout.ld": linker_script.encode()})
+
+
 def zig() -> Path:
     """The program that holds clang and lld."""
     package = importlib.util.find_spec("ziglang")

@@ -1,13 +1,16 @@
-"""The multiply-accumulate at the heart of a convolution or dense layer: packed where the target and the ranges allow."""
+"""The multiply-accumulate of a convolution or dense layer: packed where the target and the ranges allow."""
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 from llvmlite import ir
 
-from fxplab.compiler.code import Code, Pointer
+from fxplab.compiler.code import INT32, Code, Pointer
 from fxplab.compiler.floats import FLOAT32, Float
 from fxplab.compiler.layer import Layer, Number
 from fxplab.compiler.tensors import Element, signed_bits
+
+_SPLIT = 16
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,9 @@ class Dot:
     """One step of a dot product. It takes `lanes` inputs and weights, and adds to `sums` totals in one accumulator.
 
     Without a `mnemonic` it is a plain multiply and add. `total` is how each sum is held.
+
+    A 64-bit add takes RV32 five instructions. A `split` accumulator takes three: one register wraps at 32 bits, and
+    another sums each product's bits from the 16th up. Together they give the exact total, as `joined` works out.
     """
 
     data: Element
@@ -25,6 +31,7 @@ class Dot:
     sums: int = 1
     weight_first: bool = False
     per_product: bool = False
+    split: bool = False
 
     @property
     def accumulator_type(self) -> ir.Type:
@@ -42,17 +49,39 @@ class Dot:
         """The accumulator with this step's products added."""
         code: Code = layer.code
         if self.mnemonic:
-            return code.call(
-                self.mnemonic, accumulator, *((weight, data) if self.weight_first else (data, weight)), name="sum"
-            )
+            operands = (weight, data) if self.weight_first else (data, weight)
+            return code.call(self.mnemonic, accumulator, *operands, name="sum")
         if self.total.is_float:
             return (Float(code, accumulator) + data * weight).value
         product = layer.brought(data * weight) if self.per_product else data * weight
-        return code.builder.add(accumulator, product.held(accumulator.type), "sum")
+        if not self.split:
+            return code.builder.add(accumulator, product.held(accumulator.type), "sum")
+        low = code.builder.add(code.lane(accumulator, 0, 32), product.held(INT32), "low")
+        high = code.builder.add(
+            code.lane(accumulator, 1, 32), product.scaled(-_SPLIT).at_point(product.point).held(INT32), "high"
+        )
+        return code.pair(low, high)
+
+    def started(self, start: np.ndarray) -> np.ndarray:
+        """The accumulators that stand for these totals."""
+        return start % 2**32 + (start >> _SPLIT << 32) if self.split else start
+
+    def joined(self, code: Code, accumulator: ir.Value) -> ir.Value:
+        """The total in a split accumulator. The bits that the upper sum dropped add up to less than 2**32."""
+        builder, type = code.builder, accumulator.type
+        rough = builder.shl(builder.sext(code.lane(accumulator, 1, 32), type, "high"), type(_SPLIT), "rough")
+        dropped = builder.sub(code.lane(accumulator, 0, 32), builder.trunc(rough, INT32, "rough"), "dropped")
+        return builder.add(rough, builder.zext(dropped, type, "dropped"), "total")
 
 
 def choose_dot(
-    layer: Layer, data: Element, weight: Element, products: tuple[int, int], sums: tuple[int, int], wraps: bool = False
+    layer: Layer,
+    data: Element,
+    weight: Element,
+    products: tuple[int, int],
+    sums: tuple[int, int],
+    terms: int,
+    wraps: bool,
 ) -> Dot:
     """The fastest exact step, given the range of the sums without the bias (`products`) and with it.
 
@@ -65,7 +94,8 @@ def choose_dot(
             return packed
     bits = 32 if wraps else signed_bits(*sums)
     total = _holder(max(target.xlen, 1 << (bits - 1).bit_length()))
-    return Dot(data, weight, total, per_product=accumulator == "per_product")
+    split = target.xlen == 32 and 32 < bits < 32 + _SPLIT and terms < 2 ** (32 - _SPLIT) and not layer.plain
+    return Dot(data, weight, total, per_product=accumulator == "per_product", split=split)
 
 
 def _holder(bits: int) -> Element:

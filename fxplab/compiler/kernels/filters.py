@@ -49,7 +49,7 @@ def prepare_filters(layer: Layer, data: Element) -> Filters:
         point, result = int(np.max(exact.point)), layer.format
         weights = integers(exact.at_point(point))
         low, high = ((weights[0].size + 1) * end for end in (result.raw_min, result.raw_max))
-        dot = choose_dot(layer, data, Element.holding(weights, point), (low, high), (low, high))
+        dot = choose_dot(layer, data, Element.holding(weights, point), (low, high), (low, high), weights[0].size, False)
         return Filters(dot, weights, bias, {}, low, high, result.point)
 
     weights = integers(exact)
@@ -76,7 +76,7 @@ def prepare_filters(layer: Layer, data: Element) -> Filters:
     elif shifts.min() < shifts.max():
         extras["factor"] = 2 ** (shifts.max() - shifts).astype(object)
     products, sums = sum_range(bias * 0), sum_range(bias)
-    dot = choose_dot(layer, data, Element.holding(weights), products, sums, wraps)
+    dot = choose_dot(layer, data, Element.holding(weights), products, sums, weights[0].size, wraps)
     if wraps and dot.total.size == 4:
         return Filters(dot, weights, bias, extras, dot.total.low, dot.total.high, point)
     if wraps or signed_bits(*sums) <= 8 * dot.total.size:
@@ -105,7 +105,7 @@ def pack_records(filters: Filters, words: np.ndarray, channels: np.ndarray, sums
         encoded = element.encode(values).reshape(len(words), -1)
         return np.pad(encoded, [(0, 0), (0, round_up(encoded.shape[1], ALIGNMENT) - encoded.shape[1])])
 
-    parts, extras = [part(np.where(sums < 0, 0, filters.start[sums]), filters.dot.total)], {}
+    parts, extras = [part(np.where(sums < 0, 0, filters.dot.started(filters.start)[sums]), filters.dot.total)], {}
     for name, values in filters.extras.items():
         extras[name] = (sum(each.shape[1] for each in parts), Element.holding(values))
         parts.append(part(values[channels], extras[name][1]))

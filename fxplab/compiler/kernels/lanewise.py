@@ -100,10 +100,10 @@ def multiply(layer: Layer, left: Tensor, right: Tensor) -> None:
             if any(offsets) or not _narrowed_at_once(layer, products[0], point, places):
                 values = [_product(code, products, lane, bits).scaled(-point) for lane in range(len(places))]
                 if any(offsets):
-                    operands = [
-                        [layer.load(at, each) for at in row] for row, each in zip(origins, elements, strict=True)
+                    values = [
+                        _restored(value, layer.load(first, left.element), layer.load(second, right.element), offsets)
+                        for value, first, second in zip(values, *origins, strict=True)
                     ]
-                    values = [_restored(*each, offsets) for each in zip(values, *operands, strict=True)]
                 layer.store(places, values)
 
 
@@ -146,15 +146,8 @@ def _narrowed_at_once(layer: Layer, products: ir.Value, point: int, places: Sequ
 
 def _product(code: Code, products: Sequence[ir.Value], lane: int, bits: int) -> Scalar:
     position, part = divmod(lane, len(products))
-    value = lane_of(code, code.as_integer(products[part]), position, 2 * bits)
+    value = code.lane(products[part], position, 2 * bits)
     return Scalar(code, value, -(4 ** (bits - 1)), 4 ** (bits - 1))
-
-
-def lane_of(code: Code, word: ir.Value, lane: int, bits: int) -> ir.Value:
-    """One lane of a register, as an integer of its own width."""
-    if lane:
-        word = code.builder.ashr(word, word.type(lane * bits), "lane")
-    return code.builder.trunc(word, ir.IntType(bits), "lane")
 
 
 def _restored(product: Scalar, left: Scalar, right: Scalar, offsets: Sequence[int]) -> Scalar:

@@ -1,7 +1,6 @@
 """Kernels that only move values: copies, padding and concatenation."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from llvmlite import ir
@@ -78,7 +77,6 @@ def cast(layer: Layer, source: Tensor, destination: Tensor) -> None:
 def materialize(layer: Layer, op: ops.Op) -> None:
     """A row-major copy, for a view that strides cannot express."""
     layer.begin()
-    layer.output = replace(layer.output, element=layer.first.element)
     destination = layer.output.reshaped(layer.first.shape)
     assert destination is not None
     copy(layer, layer.first, destination)

@@ -14,7 +14,7 @@ WriteAll = Callable[[Callable[[Number], Number]], None]
 
 
 def _vectors(layer: Layer, axes: Sequence[int]) -> Iterator[tuple[Tensor, Pointer, WriteAll]]:
-    """Loops over the vectors along `axes`. Gives one, its start, and a way to store a function of each of its values."""
+    """Loops over the vectors along `axes`. Gives one, its start, and a way to store a function of its values."""
     source = layer.first
     code = layer.begin(source.order)
     kept, vector = split_axes(source, axes)

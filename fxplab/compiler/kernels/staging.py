@@ -51,8 +51,8 @@ def plan_staging(source: Tensor, window: Window, dot: Dot, outputs: int) -> Stag
         return Staging(source, window, Tensor.allocate("staged", dot.data, shape), column_window, unfolded=True)
     if in_place:
         return Staging(source, window, replace(source, element=dot.data), bare)
-    shape = (*padded_shape, groups, round_up(channels, dot.lanes))
-    return Staging(source, window, Tensor.allocate("staged", dot.data, shape), bare)
+    padded = Tensor.allocate("staged", dot.data, (*padded_shape, groups, round_up(channels, dot.lanes)))
+    return Staging(source, window, padded, bare)
 
 
 def write_staging(layer: Layer, staging: Staging) -> None:

@@ -1,5 +1,6 @@
 """The register tile: a few pixels by a few output channels, whose sums stay in registers through a dot product."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,6 @@ from fxplab.compiler.code import Pointer
 from fxplab.compiler.floats import Float
 from fxplab.compiler.kernels.dots import Dot
 from fxplab.compiler.kernels.filters import Filters, Records
-from fxplab.compiler.kernels.lanewise import lane_of
 from fxplab.compiler.layer import Layer, Number
 from fxplab.compiler.scalar import Scalar
 
@@ -64,7 +64,7 @@ class Tile:
         sums = starts * len(windows)
         self._accumulate(windows, record + self.records.weights_offset, sums)
         extras = [self._extras(record, channel) for channel in range(channels)]
-        group = max(layer.packs, 1)
+        group = layer.packs
         for pixel, output in enumerate(outputs):
             own = sums[pixel * width : (pixel + 1) * width]
             for first in range(0, channels, group):
@@ -76,10 +76,7 @@ class Tile:
     def _accumulate(self, windows: Sequence[Pointer], weights: Pointer, sums: list[ir.Value]) -> None:
         layer, dot = self.layer, self.filters.dot
         width, word = len(sums) // len(windows), dot.lanes * dot.weight.size
-        weight_strides, stride = [], self.accumulators * word
-        for length in reversed(self.term_shape):
-            weight_strides.insert(0, stride)
-            stride *= length
+        weight_strides = [self.accumulators * word * math.prod(self.term_shape[axis + 1 :]) for axis in range(3)]
         per_step = len(sums) * (1 if dot.mnemonic else 12 if dot.per_product else 3) + len(windows) + width
         unroll = max(1, min(_LOOP_BODY_INSTRUCTIONS // per_step, _LARGEST_OFFSET // (self.accumulators * word)))
         distances = [window.offset - windows[0].offset for window in windows]
@@ -101,14 +98,16 @@ class Tile:
             return Float(code, sums[channel])
         lane, index = divmod(channel, self.accumulators)
         value = sums[index]
-        if filters.dot.sums > 1 and self.depthwise:
-            value = lane_of(code, code.as_integer(value), lane, 32)
+        if filters.dot.split:
+            value = filters.dot.joined(code, value)
+        elif filters.dot.sums > 1 and self.depthwise:
+            value = code.lane(value, lane, 32)
         elif filters.dot.sums > 1 and code.target.draft == "0.20":
             value = code.call("predsum.ws", value, 0, name="total")
             value = code.builder.trunc(value, ir.IntType(32), "total") if filters.high == 2**31 - 1 else value
         elif filters.dot.sums > 1:  # the upper lane of this product is the sum of both lanes
             both = code.builder.mul(code.as_integer(value), code.register(2**32 + 1), "total")
-            value = lane_of(code, both, 1, 32)
+            value = code.lane(both, 1, 32)
         return Scalar(code, value, filters.low, filters.high)
 
     def _extras(self, record: Pointer, channel: int) -> dict[str, Scalar]:

@@ -1,0 +1,24 @@
+/* $name, compiled by fxplab for $target ($description).
+ * $modes
+ */
+#ifndef ${NAME}_FXPLAB_H
+#define ${NAME}_FXPLAB_H
+
+#include <stdint.h>
+
+/* Three blocks that must not overlap, each of this size and aligned to 8 bytes. */
+#define ${NAME}_INPUT_BYTES $input_bytes
+#define ${NAME}_OUTPUT_BYTES $output_bytes
+#define ${NAME}_ARENA_BYTES $arena_bytes
+#define ${NAME}_ALIGNED __attribute__((aligned(8)))
+
+$tensors
+
+#ifdef __cplusplus
+extern "C"
+#endif
+/* Runs one sample. The input is only read. The arena is scratch memory: it needs no clearing, and keeps nothing
+ * from one call to the next, so models that take turns may share one. */
+void ${name}_run(const void *input, void *output, void *arena);
+
+#endif
