@@ -1,0 +1,186 @@
+"""Following one sample: to the layer where it went wrong, and through the arithmetic of one element there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fxplab.errors import FxpError
+from fxplab.fixed import Format
+from fxplab.fixed.exact import Exact
+from fxplab.graph import Node, ops
+from fxplab.simulator import batches, formulas, windows
+from fxplab.simulator.fixed_point import Simulator
+from fxplab.simulator.floating import float_layer, float_weights, run_float
+from fxplab.simulator.profile import decibels
+from fxplab.simulator.samples import Samples, predictions
+from fxplab.simulator.tally import finite, squares
+from fxplab.simulator.weights import accumulator_of
+
+Index = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """An input or a layer, with the network's result if fixed point ended there and float did the rest."""
+
+    name: str
+    prediction: int
+    noise: float
+    sqnr: float
+
+
+@dataclass(frozen=True)
+class Product:
+    """Two raw factors, and what their product adds to the accumulator."""
+
+    left: int
+    right: int
+    added: int
+
+
+@dataclass(frozen=True)
+class Steps:
+    """How a layer makes one element, in raw integers.
+
+    `accumulator` stands at `point`; so do `products` and `bias`, which only dot products and multiplies have. It is
+    shifted to `format` and `rounded`, then `activated`, then `stored`. `in_float` is the float network's value.
+    """
+
+    format: Format
+    factor_points: tuple[int, int]
+    products: tuple[Product, ...]
+    bias: int
+    accumulator: int
+    point: int
+    rounded: int
+    activated: int
+    stored: int
+    in_float: float
+
+    @property
+    def shift(self) -> int:
+        """How far the accumulator moves to the right."""
+        return self.point - self.format.point
+
+
+class Trail:
+    """Every tensor of one sample, in fixed point and in float."""
+
+    def __init__(self, simulator: Simulator, sample: Samples) -> None:
+        self._simulator, self._graph = simulator, simulator.graph
+        inputs, weights = sample.floats(), float_weights(self._graph)
+        self._fixed = {name: simulator.quantize_input(name, batch) for name, batch in inputs.items()}
+        self._fixed |= {name: simulator.weight_operand(name) for name in weights}
+        self._floats = {**inputs, **weights}
+        for node in self._graph.nodes:
+            self._fixed[node.name] = simulator.layer(node, [self._fixed[name] for name in node.inputs])
+            self._floats[node.name] = float_layer(node, [self._floats[name] for name in node.inputs])
+        self.float_prediction = int(predictions(self._floats[self._graph.outputs[-1]])[0])
+        names = [name for name in self._graph.tensors if name not in weights]
+        self.stages = tuple(self._stage(names[:count]) for count in range(1, len(names) + 1))
+
+    def culprit(self, by_prediction: bool) -> str:
+        """The stage from which on the prediction is not float's, or else the one that adds the most output error."""
+        differs = [False] + [stage.prediction != self.float_prediction for stage in self.stages]
+        if by_prediction and differs[-1]:
+            return self.stages[max(at for at, wrong in enumerate(differs) if not wrong)].name
+        return self.stages[int(np.argmax(np.diff([0, *(stage.noise for stage in self.stages)])))].name
+
+    def worst_elements(self, name: str, count: int) -> list[Index]:
+        """The elements to which this stage itself adds the most error, the worst first."""
+        exact = self._floats[name]
+        if node := self._graph.producers.get(name):
+            given = [
+                self._floats[each] if each in self._graph.weights else self._fixed[each].to_float()
+                for each in node.inputs
+            ]
+            exact = float_layer(node, given)
+        errors = np.abs(self._fixed[name].to_float() - finite(exact))[0]
+        order = np.argsort(-np.ravel(errors), kind="stable")[:count]
+        return [tuple(map(int, np.unravel_index(at, errors.shape))) for at in order]
+
+    def values(self, name: str, index: Index) -> tuple[float, int]:
+        """An element in the float network, and its raw integer in this one."""
+        shape = self._graph.shapes[name]
+        if len(index) != len(shape) or not all(0 <= at < size for at, size in zip(index, shape, strict=False)):
+            raise FxpError(f"{name} has no element {list(index)}. Its shape is {shape}, and indices start at 0.")
+        return float(self._floats[name][(0, *index)]), int(self._fixed[name].raw[(0, *index)])
+
+    def steps(self, name: str, index: Index) -> Steps:
+        """The arithmetic behind one element of a layer."""
+        (in_float, stored), simulator, node = self.values(name, index), self._simulator, self._graph.producers[name]
+        format, modes = simulator.format(name), simulator.modes
+        operands = [self._fixed[each] for each in node.inputs]
+        total = _element(simulator.operate(node, operands), node, index)
+        rounded = total.at_point(format.point, modes.rounding)
+        activated = rounded.clipped(*formulas.activation_limits(node.activation, format.point, modes.rounding))
+        left, right = self._factors(node, operands, index)
+        added = left * right
+        if accumulator_of(node, simulator.plan) == "per_product":
+            added = added.cast(format, modes.rounding, modes.overflow)
+        products = tuple(Product(*map(int, each)) for each in zip(left.raw, right.raw, added.raw, strict=True))
+        bias = int(simulator.bias(node).raw[_channel(node, index)]) if isinstance(node.op, ops.Weighted) else 0
+        ending = (int(total.raw), total.point, int(rounded.raw), int(activated.raw), stored)
+        return Steps(format, (left.point, right.point), products, bias, *ending, in_float)
+
+    def _stage(self, in_fixed_point: Sequence[str]) -> Stage:
+        values = {name: self._floats[name] for name in (*self._graph.inputs, *self._graph.weights)}
+        values |= {name: self._fixed[name].to_float() for name in in_fixed_point}
+        for node in self._graph.nodes:
+            if node.name not in values:
+                values[node.name] = float_layer(node, [values[name] for name in node.inputs])
+        outputs, references = (
+            _flat([each[name] for name in self._graph.outputs])[0] for each in (values, self._floats)
+        )
+        noise, prediction = squares(outputs - references), int(predictions(values[self._graph.outputs[-1]])[0])
+        return Stage(in_fixed_point[-1], prediction, noise, decibels(squares(references), noise))
+
+    def _factors(self, node: Node, operands: Sequence[Exact], index: Index) -> tuple[Exact, Exact]:
+        op, rank, raws = node.op, len(node.shape), [each.raw for each in operands]
+        if isinstance(op, ops.Weighted):
+            channel = _channel(node, index)
+            points = self._simulator.plan.points(node.inputs[1])
+            data = _data_factors(node, raws[0], len(raws[1][0]), index)
+            point = points if isinstance(points, int) else int(points[channel])
+            return Exact.of(np.ravel(data), operands[0].point), Exact.of(np.ravel(raws[1][0][channel]), point)
+        if isinstance(op, ops.MatMul):
+            left, right = (np.broadcast_to(raw[0], node.shape[:-2] + raw.shape[-2:]) for raw in raws)
+            picked = [left[index[:-1]], right[index[:-2]][:, index[-1]]]
+        elif isinstance(op, ops.Binary) and op.kind == "multiply":
+            picked = [np.broadcast_to(batches.with_rank(raw, rank)[0], node.shape)[index] for raw in raws]
+        else:
+            picked = [np.zeros(0, int)] * 2
+        return Exact.of(np.ravel(picked[0]), operands[0].point), Exact.of(np.ravel(picked[1]), operands[-1].point)
+
+
+def output_errors(simulator: Simulator, samples: Samples) -> np.ndarray:
+    """For each sample, the largest difference between any output value and float's."""
+    errors = np.empty(len(samples))
+    for span in samples.spans(simulator.graph):
+        inputs = samples[span].floats()
+        fixed = _flat([output.to_float() for output in simulator.run(inputs)])
+        errors[span] = np.abs(fixed - _flat(run_float(simulator.graph, inputs))).max(axis=1)
+    return errors
+
+
+def _flat(outputs: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([finite(output).reshape(len(output), -1) for output in outputs], axis=1)
+
+
+def _element(values: Exact, node: Node, index: Index) -> Exact:
+    raw, point = (np.broadcast_to(each, (1, *node.shape))[(0, *index)] for each in (values.raw, values.point))
+    return Exact.of(int(raw), int(point))
+
+
+def _channel(node: Node, index: Index) -> int:
+    assert isinstance(node.op, ops.Weighted)
+    return index[node.op.channel_axis(len(index))]
+
+
+def _data_factors(node: Node, batch: np.ndarray, channels: int, index: Index) -> np.ndarray:
+    """The input values that one output channel's weights multiply, in the order of those weights."""
+    if not isinstance(op := node.op, ops.Conv):
+        return batch[0][index[:-1] if isinstance(op, ops.Dense) else index]
+    patch = windows.windows(batch, op.window)[0][(0, *index[1:])[-2:]]
+    return np.split(np.moveaxis(patch, -1, 0), op.groups)[index[0] // (channels // op.groups)]

@@ -1,0 +1,114 @@
+"""HTML in which text stays text: whatever is not already Markup gets escaped."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from fxplab.fixed import Format
+
+Figure = dict[str, Any]  # plotly's own JSON form, which is far quicker to make than its objects
+_IMPLIED_BITS_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a panel shows. Each `plot(number)` in the HTML is filled with that one of `figures`."""
+
+    html: Markup
+    figures: Sequence[Figure] = ()
+
+
+def tag(name: str, *children: Any, **attributes: Any) -> Markup:
+    """An element, named as in CSS: `div.note`. Children may be nested in lists; None and False are left out."""
+    name, *classes = name.split(".")
+    attributes["class"] = " ".join(filter(None, classes)) or None
+    written = "".join(
+        f' {key.replace("_", "-")}="{escape("" if value is True else value)}"'
+        for key, value in attributes.items()
+        if value is not None and value is not False
+    )
+    return Markup(f"<{name}{written}>{joined(children)}</{name}>")
+
+
+def joined(children: Iterable[Any]) -> Markup:
+    """Children, one after another."""
+    shown = (child for child in children if child is not None and child is not False)
+    return Markup("").join(joined(child) if isinstance(child, list | tuple) else child for child in shown)
+
+
+def button(label: Any, *command: Any, kind: str = "", pressed: bool | None = None, **attributes: Any) -> Markup:
+    """A button that sends a command, which is a name and its arguments, to the kernel."""
+    state = None if pressed is None else str(pressed).lower()
+    return tag(
+        f"button.{kind}", label, type="button", data_command=json.dumps(command), aria_pressed=state, **attributes
+    )
+
+
+def picker(label: str, options: Mapping[Any, str], chosen: Any, *command: Any) -> Markup:
+    """A list whose choice becomes the command's last argument."""
+    items = [tag("option", text, value=json.dumps(value), selected=value == chosen) for value, text in options.items()]
+    return tag("label", label, tag("select", items, data_change=json.dumps(command)))
+
+
+def table(head: Sequence[Any], rows: Iterable[Sequence[Any]]) -> Markup:
+    """A table with a heading for each column."""
+    body = [tag("tr", [tag("td", cell) for cell in row]) for row in rows]
+    return tag("table", tag("thead", tag("tr", [tag("th", cell) for cell in head])), tag("tbody", body))
+
+
+def plot(number: int) -> Markup:
+    """The place of a figure."""
+    return tag("div.plot", data_figure=str(number))
+
+
+def note(*children: Any) -> Markup:
+    """A quiet remark."""
+    return tag("div.note", *children)
+
+
+def problem(error: object) -> Markup:
+    """An error, in place."""
+    return tag("div.problem", str(error), role="alert")
+
+
+def number(value: float, digits: int = 4) -> str:
+    """A real number, with a true minus sign."""
+    return f"{value + 0.0:.{digits}g}".replace("-", "−")
+
+
+def decibels(value: float) -> str:
+    """A signal-to-noise ratio."""
+    return "exact" if value == math.inf else "no signal" if value == -math.inf else f"{value:.1f} dB".replace("-", "−")
+
+
+def word(format: Format, cells: Sequence[Markup], fill: str = "0", draggable: bool = False) -> Markup:
+    """A cell for each bit, the highest first, with the point in its place. `fill` is a bit implied above the top."""
+
+    def implied(bit: str, count: int) -> list[Markup]:
+        texts = [bit] * count if count <= _IMPLIED_BITS_SHOWN else [f"{bit} × {count}"]
+        return [tag("span.bit.implied", text, title="implied, not stored") for text in texts]
+
+    whole = max(format.integer_bits, 0)
+    mark = tag("span.point", title="the point: drag it" if draggable else None, data_point=draggable and format.point)
+    before, after = implied("0", -format.point), implied(fill, -format.integer_bits)
+    return tag("span.word", list(cells[:whole]), before, mark, after, list(cells[whole:]))
+
+
+def bit_kind(format: Format, position: int) -> str:
+    """The part that a stored bit plays. Position 0 is the lowest."""
+    return (
+        "sign" if format.signed and position == format.bits - 1 else "whole" if position >= format.point else "fraction"
+    )
+
+
+def binary(raw: int, width: int, point: int, dropped: int = 0, kept: int | None = None) -> Markup:
+    """An integer in two's complement. Its low `dropped` bits are struck out, and those above `kept` more are marked."""
+    cells = []
+    for position in reversed(range(width)):
+        kind = "dropped" if position < dropped else "excess" if kept and position >= dropped + kept else ""
+        cells += [tag("b.dot", ".")] * (position == point - 1) + [tag(f"span.{kind}", str(raw >> position & 1))]
+    return tag("span.binary", cells)

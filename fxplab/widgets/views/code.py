@@ -1,0 +1,199 @@
+"""A layer's LLVM IR beside its assembly."""
+
+import difflib
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from markupsafe import Markup
+from pygments.lexers.asm import LlvmLexer
+from pygments.token import Token
+
+from fxplab.compiler import build, generate_ir
+from fxplab.errors import FxpError
+from fxplab.model import Model
+from fxplab.riscv.intrinsics import instruction_of
+from fxplab.riscv.syntax import explain
+from fxplab.riscv.table import instructions
+from fxplab.riscv.targets import TARGETS, Target
+from fxplab.widgets import charts
+from fxplab.widgets.background import Pending
+from fxplab.widgets.markup import Content, Figure, button, joined, note, picker, problem, tag
+from fxplab.widgets.scene import Scene
+from fxplab.widgets.state import model_key
+from fxplab.widgets.views.run import scalar_target
+
+Listing = Mapping[str, Sequence[str]]  # the lines of each layer
+
+TARGET_NAMES = {name: f"{name}: {target.description}" for name, target in TARGETS.items()}
+_FORMS = {True: "plain loops", False: "optimized"}
+_BESIDE = {"assembly": "IR and assembly", "scalar": "P and scalar assembly", "scalar IR": "P and scalar IR"}
+_STYLES = {
+    Token.Comment: "comment",
+    Token.Keyword.Type: "type",
+    Token.Keyword: "keyword",
+    Token.Number: "number",
+    Token.Name.Variable: "name",
+}
+_INSTRUCTION = re.compile(r"\s*([0-9a-f]+:)\s+[0-9a-f]{8}\s+(\S+)(.*)")
+_MOST_LINES, _ASSEMBLY_DELAY = 1500, 0.25
+_LEXER = LlvmLexer()
+
+
+def code(scene: Scene) -> Content:
+    """Layers, and two listings of the selected one. A P instruction has one colour in both."""
+    choices, target, scalar = scene.choices, scene.state.target, scalar_target(scene)
+    layers = list(_listing(scene, "ir", scene.model, target))
+    if not layers:
+        return Content(note("This network only rearranges its input, so no layer has code."))
+    layer = _selected_layer(scene, layers)
+    colours = {name: f"--layer:{charts.PALETTE[at % len(charts.PALETTE)]}" for at, name in enumerate(layers)}
+    buttons = [
+        button(
+            name,
+            "set",
+            "tensor",
+            name,
+            pressed=name == layer,
+            style=colours[name],
+            title=name,
+            data_reveal=name == layer,
+        )
+        for name in layers
+    ]
+    shown = {
+        "assembly": [("ir", target), ("assembly", target)],
+        "scalar": [("assembly", target), ("assembly", scalar)],
+        "scalar IR": [("ir", target), ("ir", scalar)],
+    }[choices.beside]
+    links: dict[str, str] = {}
+    heads, bodies = zip(*(_column(scene, side, *each, layer, links) for side, each in enumerate(shown)), strict=True)
+    controls = [
+        picker("target", TARGET_NAMES, target, "set", "target"),
+        picker("form", _FORMS, choices.plain, "choose", "plain"),
+        picker("show", _BESIDE, choices.beside, "choose", "beside"),
+    ]
+    grid = [tag("b", "Layer"), list(heads), tag("div.layer-list", buttons), list(bodies)]
+    key = note("▸ marks lines that the last change altered. Hover over a coloured P instruction for what it does.")
+    wide = "wide" * (choices.beside != "assembly")
+    return Content(joined([tag("div.row.keeps", controls), tag(f"div.code.{wide}", grid, style=colours[layer]), key]))
+
+
+def code_figure(scene: Scene) -> Figure:
+    """The selected layer's IR and assembly, as a table."""
+    listings = [_listing(scene, language, scene.model, scene.state.target) for language in ("ir", "assembly")]
+    layer = _selected_layer(scene, list(listings[0])) if listings[0] else ""
+    columns = [[charts.text(line.strip(), 200) for line in listing.get(layer, ())] for listing in listings]
+    cells = {"values": columns, "align": "left", "font": {"family": "monospace"}}
+    data = [{"type": "table", "header": {"values": ["LLVM IR", "assembly"]}, "cells": cells, "columnwidth": [3, 2]}]
+    return charts.figure(f"Code of {charts.text(layer)}", data, {}, {}, height=500)
+
+
+def whole_text(scene: Scene, language: str, target: str) -> str:
+    """All of the IR, weights included, or all of the assembly."""
+    return _compile(language, scene.model, target, scene.choices.plain)[0]
+
+
+def _compile(language: str, model: Model, target: str, plain: bool) -> tuple[str, dict[str, range]]:
+    if language == "ir":
+        source = generate_ir(model, target, plain=plain)
+        return source.text, {layer.name: layer.ir_lines for layer in source.layers}
+    program = build(model, target, plain=plain)
+    return program.assembly, {layer.name: layer.assembly_lines for layer in program.layers}
+
+
+def _listing(scene: Scene, language: str, model: Model, target: str) -> Listing:
+    plain = scene.choices.plain
+
+    def work() -> Listing:
+        text, layers = _compile(language, model, target, plain)
+        lines = text.splitlines()
+        return {name: [lines[at] for at in span] for name, span in layers.items()}
+
+    # A kind for each listing on show, since only one job of a kind runs at a time.
+    kind = f"{language} {'main' if target == scene.state.target else 'scalar'}"
+    return scene.result(kind, (model_key(model), target, plain), work, _ASSEMBLY_DELAY * (language == "assembly"))
+
+
+def _selected_layer(scene: Scene, layers: list[str]) -> str:
+    """The selected tensor's layer; for an input or a weight, the next one."""
+    tensors = scene.model.graph.tensors
+    return next((name for name in tensors[tensors.index(scene.state.tensor) :] if name in layers), layers[-1])
+
+
+def _column(
+    scene: Scene, side: int, language: str, target: str, layer: str, links: dict[str, str]
+) -> tuple[Markup, Markup]:
+    title = tag("b", f"{'LLVM IR' if language == 'ir' else 'Assembly'}, {target}")
+    try:
+        lines = [_readable(line) for line in _listing(scene, language, scene.model, target).get(layer, ())]
+    except Pending:
+        return tag("div.row", title), note("Compiling…")
+    except FxpError as error:
+        return tag("div.row", title), problem(error)
+    altered = _altered(scene, language, target, layer, lines)
+    paint = _painted_ir if language == "ir" else _painted_assembly
+    painted = [paint(line, TARGETS[target], links) for line in lines[:_MOST_LINES]]
+    # The view scrolls to the shift if that has changed, and else to the first P instruction.
+    shifts = [at for at in sorted(altered) if re.search(r"= ashr|= shl|\bp?sr[al]|clip", lines[at])]
+    packed = [at for at, line in enumerate(painted) if "--link" in line]
+    revealed = next(iter(shifts + packed), 0)
+    rows = [
+        tag(f"div.{'altered' * (at in altered)}", line, data_reveal=at == revealed) for at, line in enumerate(painted)
+    ]
+    rows += [tag("div.comment", f"… {len(lines) - _MOST_LINES:,} more lines in the download")] * (
+        len(lines) > _MOST_LINES
+    )
+    copy = tag("button", "Copy", type="button", data_copy=f".side{side}", title="Copy this layer")
+    download = button("Download", "download", language, target, title="Download the whole network")
+    listing = tag(f"div.listing.side{side}", rows, tabindex="0", role="region", aria_label=title.striptags())
+    return tag("div.row", title, tag("span", copy, download)), listing
+
+
+def _altered(scene: Scene, language: str, target: str, layer: str, lines: list[str]) -> set[int]:
+    try:
+        before = _listing(scene, language, scene.previous.model, target).get(layer, ())
+    except (Pending, FxpError):
+        return set()
+    old, new = ([_compared(line) for line in each[:_MOST_LINES]] for each in (list(map(_readable, before)), lines))
+    changes = difflib.SequenceMatcher(None, old, new).get_opcodes()
+    return {at for change, _, _, start, stop in changes if change != "equal" for at in range(start, stop)}
+
+
+def _readable(line: str) -> str:
+    """An instruction without its word, and with only the end of its address."""
+    if instruction := _INSTRUCTION.fullmatch(line):
+        return f"{instruction[1][-5:]} {instruction[2]:<10} {instruction[3].strip()}".rstrip()
+    return line
+
+
+def _compared(line: str) -> str:
+    """Without the addresses and serial numbers that any change further up would move."""
+    return re.sub(r"^[0-9a-f]{4}: |0x8[0-9a-f]{7}|(?<=\w)\.\d+\b|(?<=%)\.\d+\b", "", line)
+
+
+def _painted_ir(line: str, target: Target, links: dict[str, str]) -> Markup:
+    parts: list[Any] = []
+    for _, token, text in _LEXER.get_tokens_unprocessed(line + "\n"):
+        style, text = next((style for kind, style in _STYLES.items() if token in kind), None), text.rstrip("\n")
+        if text.startswith("@") and (row := instruction_of(target, text)):
+            parts.append(_linked(text, row.mnemonic, f"{row.mnemonic}: {explain(row)}", links))
+        else:
+            parts.append(tag(f"span.{style}", text) if style else text)
+    return joined(parts)
+
+
+def _painted_assembly(line: str, target: Target, links: dict[str, str]) -> Markup:
+    words = line.split(" ", 2)
+    if len(words) == 1:
+        return tag("span.name", line)
+    row = instructions(target).get(words[1])
+    mnemonic = tag("span.keyword", words[1], title=row and explain(row))
+    if row and row.intrinsic:
+        mnemonic = _linked(words[1], row.mnemonic, explain(row), links)
+    return joined([tag("span.comment", words[0]), " ", mnemonic, " ", words[2:]])
+
+
+def _linked(text: str, mnemonic: str, explanation: str, links: dict[str, str]) -> Markup:
+    colour = links.setdefault(mnemonic, charts.PALETTE[len(links) % len(charts.PALETTE)])
+    return tag("span.linked", text, style=f"--link:{colour}", title=explanation)

@@ -1,0 +1,203 @@
+"""One tensor's values and errors."""
+
+import math
+
+import numpy as np
+
+from fxplab.simulator.histogram import BINS, FLUSHED, HELD, OVERFLOWED, SATURATED, Histogram
+from fxplab.simulator.plan import channel_formats
+from fxplab.simulator.profile import Error, TensorProfile, share_text
+from fxplab.widgets import charts
+from fxplab.widgets.charts import BLUE, FATE_COLOURS, GREEN, GREY, ORANGE, PINK, axis, bins, segments, share_axis
+from fxplab.widgets.markup import Content, Figure, decibels, note, number, plot, tag
+from fxplab.widgets.scene import Scene
+
+_FLOOR = 1e-12  # below any share axis
+_GAP = 2  # octaves' worth of room between the negative and the positive half of an error axis
+
+
+def overview(scene: Scene) -> Content:
+    """Values and errors side by side."""
+    return Content(tag("div.columns", plot(0), plot(1)), [values_figure(scene), error_figure(scene)])
+
+
+def values(scene: Scene) -> Content:
+    """The two forms of the value histogram."""
+    tensor = scene.tensor
+    facts = (
+        f"{tensor.name} runs from {number(tensor.low)} to {number(tensor.high)}, which takes {tensor.integer_bits} "
+        f"integer bits. Saturated: {share_text(tensor.saturated)}. Flushed to zero: {share_text(tensor.flushed)}. "
+        f"Exactly zero, and not drawn: {share_text(tensor.zeros / tensor.count)}."
+    )
+    return Content(
+        tag("div", tag("div.columns", plot(0), plot(1)), note(facts)), [values_figure(scene), bits_figure(scene)]
+    )
+
+
+def errors(scene: Scene) -> Content:
+    """Rounding and clipping apart, and the tensor's own error beside what it inherited."""
+    tensor = scene.tensor
+    facts = (
+        f"Errors are stored minus wanted values; zeros are not drawn. {tensor.name} has an SQNR of "
+        f"{decibels(tensor.sqnr)}: {decibels(tensor.own_sqnr)} from its own error alone (its weights' included), "
+        f"{decibels(tensor.inherited_sqnr)} from the inherited error alone."
+    )
+    figures = [rounding_figure(scene), clipping_figure(scene), inheritance_figure(scene)]
+    return Content(tag("div", tag("div.columns", plot(0), plot(1), plot(2)), note(facts)), figures)
+
+
+def values_figure(scene: Scene) -> Figure:
+    """The values against the format's range, with those that saturate piled at its ends."""
+    tensor, format = scene.tensor, scene.state.format
+    reach = math.ldexp(1.0, _top_bit(tensor))
+    edges = np.linspace(-reach, reach, BINS + 1)
+    shares = _rebinned(tensor.values, edges) / tensor.count
+    low, high = max(format.min, -2 * reach), min(format.max, 2 * reach)
+    data = [charts.band("range", low, high), bins("held", edges, shares[HELD] + shares[FLUSHED], BLUE)]
+    if tensor.saturated:
+        wraps = scene.model.overflow == "wrap" and tensor.role == "layer"
+        data.append(bins("wrapped round" if wraps else "past the range", edges, shares[SATURATED], ORANGE, 0.25))
+        halves = np.split(tensor.values.by_fate[SATURATED] * 100 / tensor.count, 2)
+        piles = [(end, _FLOOR, end, half.sum()) for end, half in zip((low, high), halves, strict=True) if half.any()]
+        data += [] if wraps else [segments(f"saturated {share_text(tensor.saturated)}", ORANGE, 8, *piles)]
+    if tensor.overflowed:
+        data.append(bins("accumulator overflow", edges, shares[OVERFLOWED], PINK))
+    if scene.pinned:
+        pinned = channel_formats(scene.pinned[tensor.name].format)[0]
+        ends = [(end, _FLOOR, end, 1000) for end in (pinned.min, pinned.max) if abs(end) <= reach]
+        data += [segments("pinned range", GREY, 2, *ends, dash="dot")] if ends else []
+    x = axis("value", range=[-1.06 * reach, 1.06 * reach])
+    return charts.figure(_title(scene, "Values of"), data, x, _shares(scene))
+
+
+def bits_figure(scene: Scene) -> Figure:
+    """One bin per bit: each value counts where its highest set bit is."""
+    tensor, format = scene.tensor, scene.state.format
+    lowest, highest = _bottom_bit(scene), _top_bit(tensor) + 1
+    powers = np.arange(lowest, highest + 1)
+    shares = _rebinned(tensor.magnitudes, np.ldexp(1.0, powers)) / tensor.count
+    data = [charts.band("the format's bits", -format.point - 0.5, format.integer_bits - format.signed - 0.5)]
+    for (fate, colour), share in zip(FATE_COLOURS.items(), shares, strict=True):
+        data += [bins(fate, powers - 0.5, share, colour)] if share.any() else []
+    x = axis("highest set bit (the first bin takes all lower ones)", **power_ticks(lowest, highest))
+    return charts.figure(_title(scene, "Bits used by"), data, x, _shares(scene))
+
+
+def error_figure(scene: Scene) -> Figure:
+    """Rounding and clipping errors on one axis that stays still, which takes a log scale on both sides of zero."""
+    tensor, scale = scene.tensor, _ErrorScale(scene)
+    data = scale.bins("rounding", tensor.rounding_error, tensor, BLUE)
+    data += scale.bins("clipping", tensor.clipping_error, tensor, ORANGE)
+    if mean := tensor.rounding_error.mean:
+        data.append(_mean_line(f"mean rounding {number(mean, 2)}", scale.place(mean)))
+    if scene.pinned:
+        pinned = scene.pinned[tensor.name]
+        data += scale.bins("pinned", pinned.rounding_error, pinned, GREY, opacity=0)
+    annotations = [] if data else charts.remark("Every value is stored exactly.")
+    return charts.figure(_title(scene, "Errors of"), data, scale.axis, _shares(scene), annotations=annotations)
+
+
+def rounding_figure(scene: Scene) -> Figure:
+    """The rounding error in steps, where truncation's bias shows."""
+    tensor, step = scene.tensor, scene.state.format.step
+    error = tensor.rounding_error
+    reach = max(1.0, error.histogram.edges[-1] / step) if error.rms else 1.0
+    edges = np.linspace(-reach, reach, 33)
+    shares = _rebinned(error.histogram, edges * step).sum(axis=0) / tensor.count
+    return _linear_error(
+        scene, "Rounding in", edges, shares, error.mean / step, BLUE, f"error, in steps of {number(step, 3)}"
+    )
+
+
+def clipping_figure(scene: Scene) -> Figure:
+    """The error of the values that were past the range."""
+    tensor = scene.tensor
+    error = tensor.clipping_error
+    edges = np.linspace(-1, 1, 65) * max(math.ldexp(1.0, _top_bit(tensor)), error.histogram.edges[-1] * bool(error.rms))
+    shares = _rebinned(error.histogram, edges).sum(axis=0) / tensor.count
+    return _linear_error(scene, "Clipping in", edges, shares, error.mean, ORANGE, "error")
+
+
+def inheritance_figure(scene: Scene) -> Figure:
+    """The error that the tensor adds, beside that which its inputs bring."""
+    tensor, scale = scene.tensor, _ErrorScale(scene, ticks=2)
+    data = scale.bins("inherited", tensor.inherited_error, tensor, GREEN, 0.45)
+    data += scale.bins("own", tensor.own_error, tensor, PINK, 0.45)
+    annotations = [] if data else charts.remark("No error.")
+    return charts.figure(_title(scene, "Sources in"), data, scale.axis, _shares(scene), annotations=annotations)
+
+
+def power_ticks(lowest: int, highest: int) -> dict[str, object]:
+    """The range and ticks of an axis whose unit is one bit."""
+    apart = max(2, 2 * math.ceil((highest - lowest) / 20))
+    ticks = [power for power in range(lowest, highest + 1) if power % apart == 0]
+    labels = [f"2<sup>{number(power)}</sup>" for power in ticks]
+    return {"range": [lowest - 0.5, highest - 0.5], "tickvals": ticks, "ticktext": labels}
+
+
+class _ErrorScale:
+    """A signed log axis with one bin per octave."""
+
+    def __init__(self, scene: Scene, ticks: int = 3) -> None:
+        self._lowest, highest = _bottom_bit(scene), _top_bit(scene.tensor) + 1
+        sizes = np.ldexp(1.0, np.arange(self._lowest + 1, highest + 1))
+        self._edges = np.concatenate([-sizes[::-1], [0], sizes])
+        decades = range(math.floor(highest * math.log10(2)), math.ceil((self._lowest + 2) * math.log10(2)) - 1, -1)
+        marked = [sign * 10.0**power for power in decades[:: math.ceil(len(decades) / ticks) or 1] for sign in (-1, 1)]
+        self.axis = axis(
+            "error (log scale on both sides of 0)",
+            range=[1.08 * self.place(edge) for edge in (-sizes[-1], sizes[-1])],
+            tickvals=[0, *map(self.place, marked)],
+            ticktext=["0", *(number(tick).replace("e−0", "e−") for tick in marked)],
+            tickangle=0,
+        )
+
+    def place(self, error: float) -> float:
+        return error and math.copysign(max(math.log2(abs(error)) - self._lowest, 0) + _GAP, error)
+
+    def bins(self, name: str, error: Error, tensor: TensorProfile, colour: str, opacity: float = 0.75) -> list[dict]:
+        histogram = error.histogram
+        if not histogram.by_fate.any():
+            return []
+        shares = _rebinned(histogram, self._edges).sum(axis=0) / tensor.count
+        return [bins(name, [self.place(edge) for edge in self._edges], shares, colour, opacity)]
+
+
+def _linear_error(
+    scene: Scene, title: str, edges: np.ndarray, shares: np.ndarray, mean: float, colour: str, unit: str
+) -> Figure:
+    data = [bins("error", edges, shares, colour), _mean_line(f"mean {number(mean, 2)}", mean)] if shares.any() else []
+    x = axis(unit, range=[1.05 * edges[0], 1.05 * edges[-1]])
+    return charts.figure(
+        _title(scene, title), data, x, _shares(scene), annotations=[] if data else charts.remark("None.")
+    )
+
+
+def _mean_line(name: str, place: float) -> dict:
+    return segments(name, GREY, 2, (place, _FLOOR, place, 1000), dash="dash")
+
+
+def _rebinned(histogram: Histogram, edges: np.ndarray) -> np.ndarray:
+    """The counts by fate between other edges. A bin that is cut is shared evenly, and outliers go to the ends."""
+    totals = np.cumsum(np.pad(histogram.by_fate, ((0, 0), (1, 0))), axis=1)
+    cuts = [-np.inf, *edges[1:-1], np.inf]
+    return np.diff([np.interp(cuts, histogram.edges, row) for row in totals])
+
+
+# Both ends of every axis come from what the slider leaves alone: the float values, and the slider's own range.
+def _top_bit(tensor: TensorProfile) -> int:
+    return math.ceil(math.log2(tensor.float_peak or 1))
+
+
+def _bottom_bit(scene: Scene) -> int:
+    return min(-scene.state.points[-1] - 5, _top_bit(scene.tensor) - 8)
+
+
+def _shares(scene: Scene) -> dict:
+    tensor = scene.tensor
+    growth = 1 if tensor.role == "weight" else len(scene.data.samples) / scene.profile.samples
+    return share_axis(round(tensor.count * growth))
+
+
+def _title(scene: Scene, words: str) -> str:
+    return f"{words} {charts.text(scene.state.tensor, 18)}{' (partial)' * scene.is_partial(scene.profile)}"

@@ -1,0 +1,93 @@
+"""Every tensor's magnitudes against its format's window."""
+
+import math
+
+import numpy as np
+
+from fxplab.simulator.plan import channel_formats, format_text
+from fxplab.simulator.profile import TensorProfile, share_text
+from fxplab.widgets import charts
+from fxplab.widgets.charts import BLUE, GREEN, GREY, ORANGE, axis, segments
+from fxplab.widgets.markup import Content, Figure, button, decibels, note, plot, tag
+from fxplab.widgets.scene import Scene
+from fxplab.widgets.views.histograms import power_ticks
+
+_ROW, _ROW_WITH_REASON = 22, 58
+_ABOVE, _BELOW = 30, 42  # the stylesheet leaves as much above the columns beside the plot
+
+
+def layers(scene: Scene) -> Content:
+    """The plot, between a button for each tensor and its figures."""
+    reasons, figure = scene.model.plan.reasons, layers_figure(scene)
+    names, facts = [], []
+    for name, tensor in scene.profile.items():
+        names.append(
+            button(name, "set", "tensor", name, pressed=name == scene.state.tensor, title=f"{name}: {tensor.label}")
+        )
+        figures = f" {decibels(tensor.sqnr)}" + f", {share_text(tensor.saturated)} saturated" * bool(tensor.saturated)
+        line = tag("span", tag("b", format_text(tensor.format)), figures)
+        facts.append(
+            tag(
+                "div",
+                line,
+                name in reasons and note(reasons[name].partition(": ")[2] or reasons[name]),
+                title=reasons.get(name),
+            )
+        )
+    layout = figure["layout"]
+    layout["margin"] |= {"l": 4, "t": _ABOVE}
+    layout |= {"title": None, "height": _ABOVE + _BELOW + len(names) * _row(scene)}
+    layout["yaxis"] |= {"showticklabels": False}
+    columns = [tag("div.side", names), plot(0), tag("div.side", facts)]
+    return Content(
+        tag(f"div.layers.{'explained' * (_row(scene) != _ROW)}", columns, style=f"--row:{_row(scene)}px"), [figure]
+    )
+
+
+def layers_figure(scene: Scene) -> Figure:
+    """A row for each tensor: a line over its magnitudes, thick for the middle half, on the window of its format."""
+    tensors = list(scene.profile.values())
+    windows, spreads, middles, below, above = [], [], [], [], []
+    for row, tensor in enumerate(tensors):
+        formats = channel_formats(tensor.format)
+        step, top = -max(each.point for each in formats), max(each.integer_bits - each.signed for each in formats)
+        windows.append((step, row, top, row))
+        if not tensor.magnitudes.counts.any():
+            continue
+        low, first, third, high = _quantiles(tensor)
+        spreads.append((low, row, high, row))
+        middles.append((first, row, third, row))
+        below += [(low, row, min(step, high), row)] * (low < step)
+        above += [(min(max(top, low), high - 0.2), row, high, row)] * bool(tensor.saturated)
+    peaks = [math.ceil(math.log2(tensor.float_peak or 1)) for tensor in tensors]
+    lowest, highest = min(-scene.state.points[-1], min(peaks) - scene.state.format.bits) - 4, max(peaks) + 4
+    data = [
+        segments("window", charts.faded(GREEN, 0.25), 16, *windows),
+        segments("values", BLUE, 2, *spreads),
+        segments("middle half", BLUE, 8, *middles) | {"showlegend": False},
+        segments("below a step", GREY, 4, *below),
+        segments("saturated", ORANGE, 8, *above),
+    ]
+    rows = list(range(len(tensors)))
+    # Clear bars, so that a click anywhere in a row selects its tensor.
+    targets = {"type": "bar", "orientation": "h", "y": rows, "x": [highest - lowest] * len(rows), "base": lowest}
+    targets |= {"marker": {"color": charts.CLEAR}, "showlegend": False, "hoverinfo": "none", "width": 1}
+    data = [trace | {"hoverinfo": "skip"} for trace in data if trace["x"]]
+    data.append(targets | {"customdata": [["set", "tensor", tensor.name] for tensor in tensors]})
+    x = axis("magnitude (thick: the middle half of the values)", **power_ticks(lowest, highest))
+    names = [charts.text(tensor.name, 22) for tensor in tensors]
+    y = axis("", range=[len(rows) - 0.5, -0.5], tickvals=rows, ticktext=names, showgrid=False)
+    margin = {"l": 150, "r": 8, "t": 54, "b": _BELOW, "autoexpand": False}
+    return charts.figure("Magnitudes against formats", data, x, y, margin=margin, height=96 + len(rows) * _ROW)
+
+
+def _row(scene: Scene) -> int:
+    return _ROW_WITH_REASON if scene.state.anchor.plan.reasons else _ROW
+
+
+def _quantiles(tensor: TensorProfile) -> list[float]:
+    """As powers of two: the 1st percentile, the quartiles, and the largest magnitude."""
+    totals = np.cumsum([0, *tensor.magnitudes.counts])
+    peak = math.log2(max(tensor.high, -tensor.low))
+    inner = np.interp(np.array([0.01, 0.25, 0.75]) * totals[-1], totals, np.log2(tensor.magnitudes.edges))
+    return charts.short([*np.minimum(inner, peak), peak])

@@ -1,0 +1,173 @@
+"""JupyterLab and Voila on localhost, and Chromium to drive them. The page reaches nothing but that server."""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+import pytest
+
+CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
+PATIENCE_MS = 90_000
+_SETTINGS = {
+    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
+    "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
+}
+
+
+@contextmanager
+def chromium():
+    playwright = pytest.importorskip("playwright.sync_api")
+    path = next(filter(None, map(shutil.which, CHROMIUM_NAMES)), None)
+    if path is None:
+        pytest.skip(f"none of {', '.join(CHROMIUM_NAMES)} is on PATH")
+    playwright.expect.set_options(timeout=PATIENCE_MS)
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=path)
+        yield browser
+        browser.close()
+
+
+class Server:
+    def __init__(self, folder):
+        self.folder, self.token = Path(folder), secrets.token_hex(16)
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def api(self, path, method="GET"):
+        request = urllib.request.Request(
+            f"{self.url}/{path}", headers={"Authorization": f"token {self.token}"}, method=method
+        )
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as response:
+            return response.read()
+
+    def write(self, *cells):
+        name = f"{secrets.token_hex(4)}.ipynb"
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        nbformat.write(notebook, self.folder / name)
+        return name
+
+    @contextmanager
+    def running(self, *arguments):
+        private = self.folder / ".jupyter"
+        for plugin, values in _SETTINGS.items():
+            path = private / "settings" / f"{plugin}.jupyterlab-settings"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(values))
+        folders = {
+            **{"JUPYTER_CONFIG_DIR": "config", "JUPYTER_DATA_DIR": "data", "JUPYTER_RUNTIME_DIR": "runtime"},
+            **{"JUPYTERLAB_SETTINGS_DIR": "settings", "JUPYTERLAB_WORKSPACES_DIR": "spaces", "IPYTHONDIR": "ipython"},
+        }
+        environment = os.environ | {name: str(private / folder) for name, folder in folders.items()}
+        environment["JUPYTER_TOKEN"] = self.token
+        command = [sys.executable, "-m", *arguments, "--no-browser", f"--port={self.port}"]
+        with (private / "log").open("w") as log:
+            self.process = subprocess.Popen(command, cwd=self.folder, env=environment, stdout=log, stderr=log)
+        try:
+            deadline = time.monotonic() + PATIENCE_MS / 1000
+            while not self._listens():
+                assert self.process.poll() is None and time.monotonic() < deadline, (private / "log").read_text()
+                time.sleep(0.1)
+            yield self
+        finally:
+            self.process.terminate()
+            self.process.wait(30)
+
+    def _listens(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+def jupyterlab(folder):
+    options = ("--ip=127.0.0.1", "--allow-root", "--expose-app-in-browser", "--LabApp.extension_manager=readonly")
+    return Server(folder).running("jupyterlab", *options)
+
+
+def voila(folder):
+    pytest.importorskip("voila")
+    server = Server(folder)
+    return server.running("voila", "--Voila.ip=127.0.0.1", f"--token={server.token}")
+
+
+@contextmanager
+def page_of(browser, server, path):
+    """`page.problems` collects uncaught errors, and requests for anything but the server, which are refused."""
+    context = browser.new_context(
+        viewport={"width": 1366, "height": 768}, permissions=["clipboard-read", "clipboard-write"]
+    )
+    page = context.new_page()
+    page.set_default_timeout(PATIENCE_MS)
+    page.problems = []
+
+    def refuse(route):
+        page.problems.append(f"request for {route.request.url}")
+        route.abort()
+
+    page.route(lambda url: url.startswith("http") and not url.startswith(server.url), refuse)
+    page.on("pageerror", lambda error: page.problems.append(error.stack or str(error)))
+    page.goto(f"{server.url}/{path}{'&' if '?' in path else '?'}token={server.token}")
+    try:
+        yield page
+    finally:
+        context.close()
+
+
+@contextmanager
+def notebook(browser, server, name):
+    """The notebook open in JupyterLab with its kernel ready."""
+    try:
+        with page_of(browser, server, f"lab/workspaces/{secrets.token_hex(4)}/tree/{name}") as page:
+            wait_for_kernel(page)
+            yield page
+    finally:
+        for session in json.loads(server.api("api/sessions")):
+            if session["path"] == name:
+                server.api(f"api/sessions/{session['id']}", "DELETE")
+
+
+def wait_for_kernel(page):
+    page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'")
+
+
+def command(page, name, **arguments):
+    page.evaluate("([name, args]) => { window.jupyterapp.commands.execute(name, args) }", [name, arguments])
+
+
+def run_cell(page, index):
+    page.evaluate("index => { window.jupyterapp.shell.currentWidget.content.activeCellIndex = index }", index)
+    command(page, "notebook:run-cell")
+
+
+def in_kernel(page, expression):
+    """The repr of an expression's value in the notebook's kernel."""
+    script = """async value => {
+        const kernel = window.jupyterapp.shell.currentWidget.sessionContext.session.kernel;
+        const reply = await kernel.requestExecute({code: "", silent: true, user_expressions: {value}}).done;
+        return reply.content.user_expressions.value;
+    }"""
+    reply = page.evaluate(script, expression)
+    assert reply["status"] == "ok", reply
+    return reply["data"]["text/plain"]
+
+
+def open_tab(lab, title):
+    lab.get_by_role("tab", name=title).click()
+    return lab.locator(".widget-tab-contents > :visible")
+
+
+def step(lab, count):
+    """Move the slider with the keyboard."""
+    for _ in range(abs(count)):
+        lab.locator(".noUi-handle").press("ArrowRight" if count > 0 else "ArrowLeft")
