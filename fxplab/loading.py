@@ -25,8 +25,7 @@ def load(path: PathLike, shapes: Shapes | None = None, format: str | Format | No
     if not saving.is_saved_model(path):
         return _model(frontends.read_network(path, shapes), DEFAULT_FORMAT if format is None else format)
     model = Model(*saving.load(path))
-    given = {name: tuple(shape[1:]) for name, shape in shapes.items()} if isinstance(shapes, Mapping) else {}
-    if not given.items() <= model.graph.inputs.items():
+    if shapes is not None and not _agrees(shapes, model.graph):
         raise FxpError(f"{path} was saved for samples of shape {dict(model.graph.inputs)}. Leave `shapes` out.")
     return model.with_format(format)
 
@@ -39,6 +38,14 @@ def from_mxnet(block: Any, shapes: Shapes | None = None, format: str | Format = 
 def from_function(function: Callable[..., Any], shapes: Shapes, format: str | Format = DEFAULT_FORMAT) -> Model:
     """Trace a small Python expression, such as `lambda a, b: a * b`. `shapes` has an entry for each argument."""
     return _model(frontends.trace_function(function, shapes), format)
+
+
+def _agrees(shapes: Any, graph: Graph) -> bool:
+    try:
+        given = shapes if isinstance(shapes, Mapping) else dict(zip(graph.inputs, [shapes], strict=True))
+        return all(tuple(shape)[1:] == graph.inputs[name] for name, shape in given.items())
+    except (TypeError, ValueError, KeyError):
+        return False
 
 
 def _model(graph: Graph, format: str | Format) -> Model:

@@ -111,13 +111,13 @@ class _Reader:
             builder.input(name, shape)
         weight_names = iter(manifest["weights"])
         for layer in manifest["layers"]:
-            attributes = {name: self._attribute(name, value) for name, value in layer["attributes"].items()}
+            op, bias, activation = ops.OPS[layer["op"]], layer["bias"], layer["activation"]
             builder.add(
                 layer["name"],
-                ops.OPS[layer["op"]](**attributes),
+                self._instance(op, layer["attributes"]),
                 *(each if isinstance(each, str) else self._array(each) for each in layer["operands"]),
-                bias=layer["bias"] and self._array(layer["bias"]),
-                activation=layer["activation"] and Activation(**layer["activation"]),
+                bias=None if bias is None else self._array(bias),
+                activation=None if activation is None else self._instance(Activation, activation),
                 weight_names=weight_names,
             )
         return builder.finish(manifest["outputs"])
@@ -137,10 +137,19 @@ class _Reader:
         reasons = {name: str(reason) for name, reason in saved["reasons"].items()}
         return Plan(formats, Modes(**saved["modes"]), raw_weights, biases, reasons, dict(saved["tuning"]))
 
-    def _attribute(self, name: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return Window(**value) if name == "window" else self._array(value)
-        return tuple(map(int, value)) if isinstance(value, list) else value
+    def _instance(self, kind: Any, saved: dict[str, Any]) -> Any:
+        types = {field.name: field.type for field in dataclasses.fields(kind)}
+        return kind(**{name: self._attribute(types[name], value) for name, value in saved.items()})
+
+    def _attribute(self, kind: Any, value: Any) -> Any:
+        if kind is Window:
+            return self._instance(Window, value)
+        if kind is np.ndarray:
+            return self._array(value)
+        converted = kind(value) if kind in (bool, int, float, str) else [int(each) for each in value]
+        if converted != value:
+            raise FxpError(f"a layer cannot have the attribute {value!r:.60}")
+        return tuple(converted) if isinstance(converted, list) else converted
 
     def _array(self, entry: dict[str, Any]) -> np.ndarray:
         shape = check_shape(entry["shape"])

@@ -11,11 +11,11 @@ import numpy as np
 from fxplab.errors import FxpError
 from fxplab.fixed import display, numpy_protocols
 from fxplab.fixed.dot import accumulate
-from fxplab.fixed.exact import Exact
+from fxplab.fixed.exact import Exact, scaled_floats
 from fxplab.fixed.format import Format
 from fxplab.fixed.modes import Modes
 from fxplab.fixed.numbers import real_array
-from fxplab.fixed.rounding import when_converting
+from fxplab.fixed.rounding import ROUND_FLOATS, when_converting
 
 Axes = int | tuple[int, ...] | None
 
@@ -28,21 +28,25 @@ def quantize(values: Any, format: str | Format, rounding: str = "truncate", over
     array = real_array(values)
     if array.dtype.kind != "f" and (whole := Exact.of(array)).bound > 2**53:
         raw = whole.cast(format, when_converting(modes.rounding), modes.overflow).raw
-    elif modes.overflow == "saturate":
-        raw = _saturated(array, format, modes.rounding)
     else:
-        infinite = np.isinf(array := array.astype(np.float64))
-        raw = Exact.rounded(np.where(infinite, 0, array), format.point, modes.rounding).fitted(format, "wrap").raw
-        raw = np.where(infinite, np.where(array > 0, format.raw_max, format.raw_min), raw)
+        raw = _converted_in_blocks(array, format, modes)
     return FixedArray._wrap(raw, format, modes)
 
 
-def _saturated(array: np.ndarray, format: Format, rounding: str) -> np.ndarray:
+def _converted_in_blocks(array: np.ndarray, format: Format, modes: Modes) -> np.ndarray:
     block = 2**14  # small enough to stay in cache through the passes of rounding
     flat, raw = array.reshape(-1), np.empty(array.size, format.storage)
+    lowest, highest = (np.full(min(block, array.size), end) for end in (format.min, format.max))
     for start in range(0, array.size, block):
         values = flat[start : start + block].astype(np.float64, copy=False)
-        raw[start : start + block] = Exact.saturated(values, format, rounding).raw
+        inside = np.maximum(values, lowest[: len(values)])
+        np.minimum(inside, highest[: len(values)], out=inside)
+        if modes.overflow == "wrap" and (inside != values).any():
+            finite = np.where(np.isinf(values), inside, values)
+            rounded = Exact.rounded(finite, format.point, modes.rounding).fitted(format, "wrap").raw
+        else:
+            rounded = ROUND_FLOATS[when_converting(modes.rounding)](scaled_floats(inside, format.point))
+        raw[start : start + block] = rounded
     return raw.reshape(array.shape)
 
 
@@ -297,6 +301,9 @@ class FixedArray:
 
     def __iter__(self) -> Iterator["FixedArray"]:
         return (self._like(row) for row in self.raw)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
 
     def __getitem__(self, index: Any) -> "FixedArray":
         return self._like(self.raw[index])

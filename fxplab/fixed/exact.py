@@ -79,9 +79,9 @@ class Exact:
         """Finite floats rounded at `point`, with no limit on width."""
         rounding = when_converting(rounding)
         with np.errstate(over="ignore"):
-            scaled = values * np.ldexp(1.0, point)
-        if np.isfinite(scaled).all():
-            return cls.of(ROUND_FLOATS[rounding](_nonzero_kept(scaled, values, point)), point)
+            scaled = scaled_floats(values, point)
+        if np.abs(scaled).max(initial=0) < 2.0**1000:
+            return cls.of(ROUND_FLOATS[rounding](scaled), point)
         return cls.of_floats(values).at_point(point, rounding)
 
     @classmethod
@@ -220,7 +220,7 @@ class Exact:
 def rounded_within(values: np.ndarray, point: Point, rounding: str, low: int, high: int) -> np.ndarray:
     """Floats as raw integers from `low` to `high`, in float64."""
     with np.errstate(over="ignore"):
-        scaled = _nonzero_kept(np.multiply(values, np.ldexp(1.0, point), dtype=np.float64), values, point)
+        scaled = scaled_floats(values, point)
     return np.asarray(ROUND_FLOATS[when_converting(rounding)](clip(scaled, low, high)))
 
 
@@ -229,6 +229,8 @@ def _round_scaled(scaled: np.ndarray, rounding: str) -> np.ndarray:
     return np.floor(scaled + 0.5) if rounding == "nearest" else ROUND_FLOATS[when_shifting(rounding)](scaled)
 
 
-def _nonzero_kept(scaled: np.ndarray, values: np.ndarray, point: Point) -> np.ndarray:
+def scaled_floats(values: np.ndarray, point: Point) -> np.ndarray:
+    """Floats times `2**point` in float64, ready to be rounded."""
+    scaled = np.multiply(values, np.ldexp(1.0, point), dtype=np.float64)
     # Scaling down may underflow to zero, but floor and ceil still need the sign.
     return np.where(scaled == 0, np.sign(values) / 4, scaled) if _largest(-point) > 0 else scaled

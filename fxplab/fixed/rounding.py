@@ -1,6 +1,7 @@
 """Every rounding mode, for floats and for quotients of integers."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,19 +17,21 @@ def when_shifting(rounding: str) -> str:
     return "floor" if rounding == "truncate" else rounding
 
 
-def _nearest(values: np.ndarray) -> np.ndarray:
-    # floor(x + 0.5) would round the float just below one half up to 1.
-    below = np.floor(values)
-    return below + (values - below >= 0.5)
+def _after_adding_half(whole: Callable[..., np.ndarray], values: np.ndarray) -> np.ndarray:
+    # floor(2x) - floor(x) equals floor(x + 1/2), but that sum would round the float just below one half up to 1.
+    result = np.asarray(values + values)
+    whole(result, out=result)
+    result -= whole(values)
+    return result
 
 
 ROUND_FLOATS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "toward_zero": np.trunc,
-    "nearest": _nearest,
+    "nearest": partial(_after_adding_half, np.floor),
     "nearest_even": np.rint,
-    "nearest_away": lambda values: np.copysign(_nearest(np.abs(values)), values),
+    "nearest_away": partial(_after_adding_half, np.trunc),
 }
 
 # What to add to a dividend so that floor division by a positive divisor rounds as the mode asks.

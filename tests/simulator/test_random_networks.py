@@ -12,7 +12,7 @@ from fxplab.simulator import direct
 from fxplab.simulator.fixed_point import Simulator
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::fxplab.FxpWarning")
-SEEDS = range(int(os.environ.get("FXPLAB_RANDOM_NETWORKS", 250)))
+SEEDS = range(3000 if os.environ.get("FXPLAB_EXHAUSTIVE") else 250)
 
 
 def as_tuple(outputs):
