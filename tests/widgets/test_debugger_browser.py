@@ -1,21 +1,12 @@
 """The debugger and `%%riscv` in real JupyterLab, read off the screen."""
 
-import json
-import os
-import secrets
-import subprocess
-import sys
-import time
-
-import nbformat
 import pytest
-import support
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from support import browser
 
 pytestmark = pytest.mark.browser
 
 HOSTILE_NAME = "<img src=x onerror=alert(1)>"
-KERNEL = "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel"
 CELLS = [
     "%load_ext fxplab",
     """%%riscv --step --format fxp16_15 a1=[0.5, -1] a2=[0.5, -1]
@@ -47,39 +38,16 @@ DebuggerWidget(Debugger(machine, {{"layer": {HOSTILE_NAME!r}}}, [out], point=6),
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
     """A page of JupyterLab on which CELLS have been run."""
-    chromium, folder, token = (
-        support.program("chromium", "chromium-browser"),
-        tmp_path_factory.mktemp("lab"),
-        secrets.token_hex(),
-    )
-    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, CELLS)))
-    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-    nbformat.write(notebook, folder / "debugger.ipynb")
-    homes = ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")
-    environment = os.environ | dict.fromkeys(homes, str(folder / ".home")) | {"JUPYTER_TOKEN": token}
-    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--LabApp.expose_app_in_browser=True"]
-    options += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
-    options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=folder, env=environment) as server:
-        try:
-            deadline = time.monotonic() + 90
-            while not (found := [file for file in folder.glob(".home/jpserver-*.json") if file.stat().st_size]):
-                assert server.poll() is None and time.monotonic() < deadline, "JupyterLab did not start"
-                time.sleep(0.2)
-            with sync_playwright() as playwright:
-                page = playwright.chromium.launch(executable_path=chromium).new_page(
-                    viewport={"width": 1366, "height": 768}
-                )
-                page.set_default_timeout(90_000)
-                page.goto(f"{json.loads(found[0].read_text())['url']}lab/tree/debugger.ipynb?token={token}")
-                page.get_by_role("button", name="No", exact=True).click()  # to news from Jupyter
-                page.wait_for_function(f"{KERNEL}?.status === 'idle'")
-                page.evaluate(f"{KERNEL}.requestExecute({{code: '', silent: true}}).done.then(() => null)")
-                page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
-                expect(page.locator(".fxplab-debugger .line.current")).to_have_count(2, timeout=90_000)
-                yield page
-        finally:
-            server.terminate()
+    with (
+        browser.chromium() as chromium,
+        browser.jupyterlab(tmp_path_factory.mktemp("lab")) as server,
+        browser.notebook(chromium, server, server.write(*CELLS)) as page,
+    ):
+        browser.in_kernel(page, "0")  # cells that are sent before the kernel's first answer can be dropped
+        browser.command(page, "notebook:run-all-cells")
+        expect(page.locator(".fxplab-debugger .line.current")).to_have_count(2)
+        yield page
+        assert not page.problems
 
 
 def lane(widget, role, number):
