@@ -27,12 +27,14 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import networks
 
 NAMES = ("mnist_lenet", "tiny_dscnn", "tiny_vww", "tiny_resnet8", "tiny_autoencoder")
+# onnxruntime cannot read MXNet files, and does not fold the autoencoder's BatchNorms, which would cost it 6 dB.
+REWRITTEN = ("mnist_lenet", "tiny_autoencoder")
 TARGETS = ("rv32imp", "rv32imp-0.9", "rv64imp", "rv32im")
 EMULATED_SAMPLES = 3
 
 
 def chain_as_onnx(graph: Graph) -> onnx.ModelProto:
-    """A plain chain of layers, such as the MXNet LeNet, in a form that onnxruntime reads."""
+    """A plain chain of layers in a form that onnxruntime reads."""
     nodes, constants = [], dict(graph.weights)
     for node in graph.nodes:
         operands, result = list(node.inputs), f"{node.name}.linear" if node.activation else node.name
@@ -75,23 +77,21 @@ def run_onnx(path: Path, name: str, x: np.ndarray) -> np.ndarray:
     return np.concatenate([session.run(None, {name: sample[None]})[0] for sample in x])
 
 
-def onnxruntime_int8(network: str, reference: networks.Reference, calibration: np.ndarray) -> list[np.ndarray]:
-    """Its outputs with free scales, zero points and per-channel weights: softmax in float, and then in 8 bits."""
-    (name,), outputs = reference.model.graph.inputs, []
+def onnxruntime_int8(network: str, reference: networks.Reference, calibration: np.ndarray) -> np.ndarray:
+    """Its output with free scales, zero points and per-channel weights, and with softmax left in float."""
+    (name,) = reference.model.graph.inputs
+    model = chain_as_onnx(reference.model.graph) if network in REWRITTEN else onnx.load(networks.path(network))
+    for index, node in enumerate(model.graph.node):
+        node.name = f"node{index}"
+    in_float = [node.name for node in model.graph.node if node.op_type == "Softmax"]
     with tempfile.TemporaryDirectory() as folder:
         source, quantized = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-        is_onnx = network in networks.ONNX_NAMES
-        model = onnx.load(networks.path(network)) if is_onnx else chain_as_onnx(reference.model.graph)
-        for index, node in enumerate(model.graph.node):
-            node.name = node.name or f"node{index}"
         onnx.save(model, source)
         np.testing.assert_allclose(run_onnx(source, name, reference.x[:8]), reference.outputs[0][:8], atol=1e-2)
         quantization.quant_pre_process(source, source, skip_symbolic_shape=True)
-        for excluded in ([node.name for node in model.graph.node if node.op_type == "Softmax"], []):
-            feeds = Feeds(name, calibration)
-            quantization.quantize_static(source, quantized, feeds, per_channel=True, nodes_to_exclude=excluded)
-            outputs.append(run_onnx(quantized, name, reference.x))
-    return outputs
+        feeds = Feeds(name, calibration)
+        quantization.quantize_static(source, quantized, feeds, per_channel=True, nodes_to_exclude=in_float)
+        return run_onnx(quantized, name, reference.x)
 
 
 def score(output: np.ndarray, reference: networks.Reference, start: int) -> str:
@@ -112,7 +112,7 @@ def instructions(model: fxplab.Model, x: np.ndarray, target: str) -> int:
 def main() -> None:
     warnings.simplefilter("ignore", fxplab.FxpWarning)
     logging.disable(logging.WARNING)
-    heading = ["largest value", "tuned 8", "onnxruntime, float softmax", "onnxruntime, all 8", "tuned 16"]
+    heading = ["largest value", "tuned 8", "onnxruntime int8", "tuned 16"]
     on_all, on_unseen = [["all samples", *heading]], [["unseen 3/4", *heading]]
     times = [["tuning in 8 bits", "seconds", "CPU seconds", "process peak so far, MB"]]
     ratios = [["instructions, tuned / untuned", *TARGETS]]
@@ -134,7 +134,7 @@ def main() -> None:
             ),
         }
         outputs = [model.run(x).to_float() for model in (pairs[8][1], narrow, pairs[16][0])]
-        outputs[2:2] = onnxruntime_int8(name, reference, calibration)
+        outputs.insert(2, onnxruntime_int8(name, reference, calibration))
         on_all.append([name, *(score(output, reference, 0) for output in outputs)])
         on_unseen.append([name, *(score(output, reference, len(calibration)) for output in outputs)])
         for bits, (model, untuned) in pairs.items():

@@ -23,6 +23,7 @@ from fxplab.simulator.profile import Profile
 from fxplab.simulator.samples import Samples, check_labels
 from fxplab.simulator.threads import for_each
 from fxplab.simulator.weights import saturates
+from fxplab.tuning_report import TuningReport
 
 _SATURATION_WORTH_A_WARNING = 0.01
 
@@ -61,6 +62,16 @@ class Model:
     def accumulator(self) -> str:
         """How dot products are summed."""
         return self.plan.modes.accumulator
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        """Why `tune` gave each tensor its format, in one line. A tensor whose format was set by hand has none."""
+        return dict(self.plan.reasons)
+
+    @property
+    def tuning(self) -> TuningReport | None:
+        """The report of `tune`, which prints as tables. None if the model is untuned, or has been changed since."""
+        return TuningReport.of(self.plan) if self.plan.tuning else None
 
     def with_format(
         self,

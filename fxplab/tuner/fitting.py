@@ -175,8 +175,8 @@ class _Layer:
             (importance * np.square(round_nearest(weights, np.ldexp(1.0, -each), width) - weights)).sum(axis=1).mean()
             for each in (shared, own)
         )
-        # Points per channel cost an instruction for each result, so they must beat a share of its own rounding noise.
-        worth = 0.05 * self._result.step**2 / 12 if width.bits < _BITS_FOR_PLAIN_ROUNDING else self._result.step**2 * 16
+        # Points per channel cost an instruction for each result, so they must save more than its own rounding loses.
+        worth = self._result.step**2 / 12 * (2 if width.bits < _BITS_FOR_PLAIN_ROUNDING else 256)
         return own if shared_error - own_error > worth else shared
 
     def _finest_useful_points(self, weights: np.ndarray, rows: Rows) -> np.ndarray:

@@ -114,7 +114,7 @@ class _Mixer:
 
     def outcome(self, mix: Mix) -> _Outcome:
         """The tuned plan with these units wide, and its measured figures."""
-        from fxplab.compiler import build  # here, since tuning without a budget needs no LLVM
+        from fxplab.compiler import build  # not at the top: tuning without a budget needs no LLVM
 
         if mix not in self.outcomes:
             plan = self._search.per_tensor(self._bits, {name: WIDE for unit in mix for name in unit})

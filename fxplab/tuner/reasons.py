@@ -32,9 +32,8 @@ def activation_reason(name: str, choice: Choice) -> str:
         if (coarse := tried.get(finer(format, -1))) and coarse.harm > here.harm:
             parts.append(f"one fraction bit fewer would cost {decibels(coarse.harm, here.harm):.1f} dB at the output")
         fine = tried[finer(format)]
-        parts.append(
-            f"one more fraction bit would clip {_amount(fine.saturated[name])} {_effect(decibels(here.harm, fine.harm))}"
-        )
+        clipped, effect = _amount(fine.saturated[name]), _effect(decibels(here.harm, fine.harm))
+        parts.append(f"one more fraction bit would clip {clipped} {effect}")
     if others := [other for other in choice.group if other != name]:
         parts.append(f"shared with {others[0]!r}{' and others' * (len(others) > 1)}, as values are only copied")
     return f"{format}: {'; '.join(parts)}"
@@ -66,6 +65,7 @@ def weight_reason(graph: Graph, plan: Plan, name: str, adjustment: Adjustment) -
     saturated = float(np.mean(saturates(values, formats[0], "nearest", weight_point(graph, plan, name))))
     if len(formats) == 1:
         parts = [_coverage(saturated, formats[0], float(np.abs(values).max()))]
+        parts += ["points per channel would gain too little"] * (graph.has_channels(name) and len(values) > 1)
     else:
         peaks = np.abs(values).reshape(len(values), -1).max(axis=1)
         parts = [
