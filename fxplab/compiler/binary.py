@@ -70,8 +70,9 @@ def link_program(code: bytes, start_up: str, target: Target, soft_float: bool) -
     def link_now() -> bytes:
         objects = [toolchain.compile_object(start_up, "assembly", target), code]
         if soft_float:
-            return toolchain.link_with_runtime(objects, target, _LAYOUT)
-        return toolchain.link(objects, target, _LAYOUT)
+            key = ["soft float", _toolchain_version(), str(target.xlen)]
+            objects.append(cached(key, lambda: toolchain.soft_float_object(target)))
+        return toolchain.link(objects, target, _LAYOUT, ["--gc-sections"])
 
     return cached(["elf", _toolchain_version(), target.name, _LAYOUT, start_up, code], link_now)
 

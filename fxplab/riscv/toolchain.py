@@ -45,17 +45,13 @@ def link(objects: Sequence[bytes], target: Target, linker_script: str, flags: Se
     return _run("ld.lld", arguments, files | {"layout.ld": linker_script.encode()})
 
 
-def link_with_runtime(objects: Sequence[bytes], target: Target, linker_script: str) -> bytes:
-    """Like `link`, with Zig's soft-float routines. Zig takes some seconds to build them, the first time."""
-    files = {f"part{number}.o": data for number, data in enumerate(objects)}
-    machine = [
-        "-target",
-        f"riscv{target.xlen}-freestanding-none",
-        f"-mcpu=generic_rv{target.xlen}+m",
-        "-mcmodel=medany",
-    ]
-    arguments = [*machine, "-O2", "-nostartfiles", "-Wl,-T,layout.ld", "-Wl,--gc-sections", *files]
-    return _run("cc", arguments, files | {"layout.ld": linker_script.encode()})
+def soft_float_object(target: Target) -> bytes:
+    """Zig's run-time library, which has float arithmetic for a processor without it. This takes some seconds."""
+    machine = ["-target", f"riscv{target.xlen}-freestanding-none", f"-mcpu=generic_rv{target.xlen}+m"]
+    options = ["-mcmodel=medany", "-OReleaseFast", "-fstrip", "-fno-builtin", "-ffunction-sections", "-fdata-sections"]
+    caches = ["--cache-dir", "cache", "--global-cache-dir", "cache"]
+    source = str(zig().parent / "lib" / "compiler_rt.zig")
+    return _run("build-obj", [source, *machine, *options, *caches], {}, output=["-femit-bin=output"])
 
 
 def zig() -> Path:
@@ -66,13 +62,15 @@ def zig() -> Path:
     return Path(package.origin).with_name("zig.exe" if os.name == "nt" else "zig")
 
 
-def _run(tool: str, arguments: list[str], files: Mapping[str, bytes]) -> bytes:
+def _run(
+    tool: str, arguments: list[str], files: Mapping[str, bytes], output: Sequence[str] = ("-o", "output")
+) -> bytes:
     try:
         with tempfile.TemporaryDirectory(prefix="fxplab-", ignore_cleanup_errors=True) as folder:
             for name, data in files.items():
                 Path(folder, name).write_bytes(data)
             finished = subprocess.run(
-                [zig(), tool, *arguments, "-o", "output"],
+                [zig(), tool, *arguments, *output],
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

@@ -16,9 +16,9 @@ from fxplab.riscv.targets import TARGETS
 # Ends in both worlds: our emulator stops at the store to tohost, and qemu goes on to the exit call.
 START = r"""
 #include <stdint.h>
-volatile uint64_t tohost;
+volatile uint32_t tohost[2] __attribute__((aligned(8)));
 static char stack[16384] __attribute__((used, aligned(16)));
-int CHECK(void);
+int ENTRY(void);
 __asm__(".globl _start\n_start: .option push\n.option norelax\nla gp, __global_pointer$\n.option pop\n"
         "la sp, stack + 16384\ncall start");
 static long system_call(long number, long first, const void *second, long third) {
@@ -31,8 +31,8 @@ static long system_call(long number, long first, const void *second, long third)
 void fxplab_print(const char *text) { while (*text) system_call(64, 1, text++, 1); }
 #endif
 void start(void) {
-    int status = CHECK();
-    *(volatile uint32_t *)&tohost = status << 1 | 1;
+    int status = ENTRY();
+    tohost[0] = status << 1 | 1;
     system_call(93, status, 0, 0);
 }
 """
@@ -41,7 +41,7 @@ void start(void) {
 def link(folder, march, mabi, *inputs, check="main"):
     (folder / "start.c").write_text(START)
     options = [f"-march={march}", f"-mabi={mabi}", "-mcmodel=medany", "-O2", "-ffreestanding", "-nostdlib"]
-    options += ["-Wall", "-Wextra", "-Werror", "-Wl,--no-warn-rwx-segments", f"-DCHECK={check}"]
+    options += ["-Wall", "-Wextra", "-Werror", "-Wl,--no-warn-rwx-segments", f"-DENTRY={check}"]
     command = [support.program("riscv64-unknown-elf-gcc"), *options, "start.c", *inputs, "-o", "firmware"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

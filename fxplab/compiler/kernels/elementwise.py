@@ -1,6 +1,7 @@
 """Kernels that compute each result from the operands' values at the same place."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,14 +33,25 @@ def _map(layer: Layer, operands: Sequence[Tensor], formula: Callable[..., Number
 
 def binary(layer: Layer, op: ops.Binary) -> None:
     """Add, subtract, multiply, maximum, minimum or PReLU."""
-    left, right = layer.operands(_begin(layer))
     if op.kind == "multiply" and not layer.is_float:
-        layer.explain_shift(left.element.point + right.element.point, "a product")
-        if lanewise.multiplies_in_lanes(layer):
-            lanewise.multiply(layer, left, right)
-            return
+        _multiply(layer)
+        return
+    left, right = layer.operands(_begin(layer))
     if not lanewise.combine(layer, op.kind, left, right):
         _map(layer, [left, right], formulas.BINARY[op.kind], layer.unroll)
+
+
+def _multiply(layer: Layer) -> None:
+    """The format's lanes choose between P intrinsics and a plain `mul` and shift, with no P at all."""
+    in_lanes = lanewise.multiplies_in_lanes(layer)
+    if not in_lanes:
+        layer.target = replace(layer.target, draft=None)
+    left, right = layer.operands(_begin(layer))
+    layer.explain_shift(left.element.point + right.element.point, "a product")
+    if in_lanes:
+        lanewise.multiply(layer, left, right)
+    else:
+        _map(layer, [left, right], formulas.BINARY["multiply"], layer.unroll)
 
 
 def scale(layer: Layer, op: ops.Scale) -> None:

@@ -1,0 +1,71 @@
+"""Instruction counts, sizes and build times of compiled code. The counts are exact, and the same on any machine."""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from support import SHARED, networks
+from support.layer_cases import LAYERS, layer_case
+
+import fxplab
+from fxplab.tuner import by_largest_value
+
+# NMSIS-NN at commit dc728b988, GCC 12, the better of -O2 and -O3, counted on Spike with P 0.9: (RV32, RV64).
+# They were not measured in this run, but instruction counts do not depend on the run.
+NMSIS_NN = dict(zip(LAYERS, [(0.75, 0.43), (0.87, 0.61), (9.3, 10.0), (0.83, 0.43)], strict=True))
+NETWORKS = [("tiny_resnet8", 8), ("tiny_dscnn", 8), ("tiny_vww", 8), ("tiny_autoencoder", 8), ("tiny_resnet8", 16)]
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def count(model, target, x):
+    return fxplab.build(model, target).emulate(x[:1]).instructions
+
+
+def single_layers():
+    print_row("Layer", "NMSIS-NN RV32", "rv32imp", "rv32imp-0.9", "NMSIS-NN RV64", "rv64imp", "rv64imp-0.9", "rv32im")
+    for name in LAYERS:
+        model, x, products = layer_case(name)
+        targets = ("rv32imp", "rv32imp-0.9", "rv64imp", "rv64imp-0.9", "rv32im")
+        ours = [f"{count(model, target, x) / products:.3f}" for target in targets]
+        print_row(name, NMSIS_NN[name][0], *ours[:2], NMSIS_NN[name][1], *ours[2:])
+
+
+def whole_networks():
+    cases = [(f"{name} (example)", 8, *fxplab.examples.load(name)[:2]) for name in ("lenet", "resnet")]
+    if (SHARED / "models").exists():
+        cases += [(name, bits, networks.load(name).model, networks.load(name).x) for name, bits in NETWORKS]
+    gains = ("Gain over scalar", "Over hardware float", "Over soft float")
+    print_row("Network", "Bits", "Millions", *gains, "Code KB", "Weights KB", "RAM KB", "Build s", "Again s")
+    for name, bits, loaded, x in cases:
+        model, floats, seconds = by_largest_value(loaded, x[: len(x) // 4], bits), loaded.with_format("float32"), []
+        for _ in range(2):
+            start = time.perf_counter()
+            program = fxplab.build(model, "rv32imp")
+            seconds.append(f"{time.perf_counter() - start:.2f}")
+        profile = program.profile(x[:1])
+        baselines = count(model, "rv32im", x), count(floats, "rv32imf", x), count(floats, "rv32im", x)
+        sizes = program.code_bytes, program.weight_bytes, program.ram_bytes + profile.peak_stack
+        print_row(
+            name,
+            bits,
+            f"{profile.instructions / 1e6:.3f}",
+            *(f"{baseline / profile.instructions:.1f}" for baseline in baselines),
+            *(f"{size / 1000:.1f}" for size in sizes),
+            *seconds,
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as empty_cache:
+        os.environ["FXPLAB_CACHE"] = empty_cache
+        print("Instructions per multiply-accumulate, int8, whole layer")
+        single_layers()
+        print("\nOne sample on rv32imp. Gains are in instructions, over rv32im and over float32 on rv32imf and rv32im.")
+        whole_networks()
