@@ -17,15 +17,15 @@ from fxplab.simulator.host import HostFunction, has_wide_vectors
 TYPES = (np.float32, np.float64)
 _CACHE_LINE = 64
 _FEWEST_PRODUCTS = 2**15  # below this, a layer would not repay compiling
-_FEWEST_POSITIONS = 36  # below this, it would not repay rearranging its weights
+_MOST_WEIGHTS_PER_POSITION = 1000  # above this, it would not repay rearranging them
 
 
 def suits(op: Conv, data: Shape, weight: Shape) -> bool:
     """Whether this is faster than NumPy for the layer. Of grouped convolutions, it does the depthwise ones."""
-    positions = math.prod(op.window.output_shape(data[1:]))
+    positions, weights = math.prod(op.window.output_shape(data[1:])), math.prod(weight)
     if op.groups > 1:
-        return op.groups == data[0] == weight[0] and positions * math.prod(weight) >= _FEWEST_PRODUCTS // 4
-    return positions >= _FEWEST_POSITIONS and positions * math.prod(weight) >= _FEWEST_PRODUCTS
+        return op.groups == data[0] == weight[0] and positions * weights >= _FEWEST_PRODUCTS // 4
+    return weights <= _MOST_WEIGHTS_PER_POSITION * positions and positions * weights >= _FEWEST_PRODUCTS
 
 
 @dataclass(frozen=True, eq=False)

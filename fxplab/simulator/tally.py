@@ -69,8 +69,8 @@ class Tally:
         faults = flat(seen.saturated, bool).view(np.uint8) * np.uint8(SATURATED)
         if seen.overflowed is not None:
             faults[flat(seen.overflowed, bool)] = OVERFLOWED
-        while not self._count_if_bins_hold(steps, faults):
-            pass
+        if not self._count_if_bins_hold(steps, faults):  # they have been widened to hold this chunk
+            self._count_if_bins_hold(steps, faults)
 
     def _count_if_bins_hold(self, steps: list[np.ndarray], faults: np.ndarray) -> bool:
         totals, series, magnitudes = self._totals.copy(), self._series.copy(), self._magnitudes.counts.copy()

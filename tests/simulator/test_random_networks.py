@@ -51,7 +51,6 @@ def test_direct_convolution_gives_what_numpy_does(seed, monkeypatch):
     results = []
     for fewest in (2**60, 0):
         monkeypatch.setattr(direct, "_FEWEST_PRODUCTS", fewest)
-        monkeypatch.setattr(direct, "_FEWEST_POSITIONS", fewest)
         fresh = model.with_format()
         results.append(zip(as_tuple(fresh.run(x)), as_tuple(fresh.run_float(x)), strict=True))
     for (fixed, floats), (direct_fixed, direct_floats) in zip(*results, strict=True):
