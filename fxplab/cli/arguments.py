@@ -1,0 +1,124 @@
+"""The commands and their options."""
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+from importlib import metadata
+from typing import NoReturn
+
+from fxplab.cli import doctor, networks, teaching
+from fxplab.errors import FxpError
+from fxplab.riscv.targets import TARGETS
+
+_TARGETS = "targets:\n" + "\n".join(f"  {name:12} {target.description}" for name, target in TARGETS.items())
+_SAMPLES = "an .npy file, or an .npz file with an array `x` (or one for each input) and perhaps `labels` or `y`"
+
+
+class UsageError(FxpError):
+    """The command line itself is wrong."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """The options, whose `command` is the function that takes them."""
+    parser = _Parser(prog="fxplab", description="Learn and choose fixed-point formats for neural networks.")
+    parser.add_argument("--version", action="version", version=f"fxplab {metadata.version('fxplab')}")
+    parser.set_defaults(command=lambda _: parser.print_help(), parser=parser)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    def add(function: Callable[[argparse.Namespace], None], epilog: str | None = None) -> argparse.ArgumentParser:
+        command = commands.add_parser(
+            function.__name__,
+            help=function.__doc__,
+            description=function.__doc__,
+            epilog=epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        command.set_defaults(command=function, parser=command)
+        return command
+
+    lab = add(teaching.lab, "Other options, such as --port=8890 and --no-browser, go to JupyterLab.")
+    lab.add_argument("--dir", default="fxplab-course", help="where your notebooks are kept (default: %(default)s)")
+    notebooks = add(teaching.notebooks)
+    notebooks.add_argument("dir", metavar="DIR", help="the folder, which is made if need be")
+    notebooks.add_argument("--solutions", action="store_true", help="with the exercises solved")
+    _add_tune_options(add(networks.tune))
+    _add_build_options(add(networks.build, _TARGETS))
+    _add_run_options(add(networks.run, _TARGETS))
+    add(doctor.doctor)
+
+    options, others = parser.parse_known_args(arguments)
+    options.others = others
+    if options.others and options.command is not teaching.lab:
+        options.parser.error(f"unrecognized arguments: {' '.join(options.others)}")
+    return options
+
+
+def _add_tune_options(parser: argparse.ArgumentParser) -> None:
+    _add_network_options(parser)
+    parser.add_argument("-o", "--output", metavar="FILE", help="where to save it (default: NAME-tuned.fxp)")
+    parser.add_argument("--bits", type=int, default=8, help="the width of every tensor (default: %(default)s)")
+    parser.add_argument("--rounding", default="nearest", metavar="MODE", help="default: %(default)s")
+    parser.add_argument("--single-format", action="store_true", help="one format for all tensors")
+    parser.add_argument(
+        "--max-loss", type=float, metavar="POINTS", help="widen tensors to 16 bits until at most this accuracy is lost"
+    )
+    parser.add_argument("--keep", action="append", default=[], metavar="TENSOR", help="leave its format as it is")
+
+
+def _add_build_options(parser: argparse.ArgumentParser) -> None:
+    _add_network_options(parser)
+    _add_program_options(parser)
+    parser.add_argument("-o", "--output", metavar="DIR", help="the folder to export to (default: NAME-TARGET)")
+    parser.add_argument("--name", default="model", help="the prefix of the C names and files (default: %(default)s)")
+    parser.add_argument("--elf", metavar="FILE", help="also write an ELF for Spike, with the first sample inside")
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    _add_network_options(parser)
+    _add_program_options(parser)
+    parser.add_argument("-o", "--output", metavar="FILE", help="save the outputs, raw and real, as an .npz file")
+    parser.add_argument("--profile", action="store_true", help="show each tensor's errors and each layer's cost")
+    parser.add_argument("--spike", metavar="PROGRAM", help="also run the first sample on this Spike")
+
+
+def _add_network_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        help="an .onnx file, an MXNet checkpoint, a saved .fxp, example:lenet or example:resnet",
+    )
+    parser.add_argument("samples", metavar="SAMPLES", nargs="?", help=_SAMPLES)
+    parser.add_argument("--labels", metavar="FILE", help="an .npy file of class indices, or `none` to use no labels")
+    parser.add_argument("--limit", type=_count, metavar="N", help="use only the first N samples")
+    parser.add_argument(
+        "--shape",
+        type=_shape,
+        action="append",
+        default=[],
+        metavar="[INPUT=]1,3,32,32",
+        help="an input's shape, batch first, where neither the file nor the samples give it",
+    )
+
+
+def _add_program_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--target", choices=TARGETS, default="rv32imp", metavar="TARGET", help="default: %(default)s")
+    parser.add_argument("--format", help="one format for all tensors, or float32 (default: as saved, or fxp16_13)")
+    for mode in ("rounding", "overflow", "accumulator"):
+        parser.add_argument(f"--{mode}", metavar="MODE", help="default: the model's")
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9]\d{0,17}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, lengths = text.rpartition("=")
+    return name, tuple(_count(length.strip()) for length in re.split("[,x]", lengths.strip("(),")))

@@ -1,0 +1,119 @@
+"""The commands that tune, build and run a network."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fxplab
+from fxplab.cli.inputs import read_inputs
+from fxplab.errors import FxpError
+from fxplab.files import as_path, replacing
+from fxplab.model import Model
+from fxplab.simulator.samples import predictions
+from fxplab.tuning_report import TuningReport
+
+_TEST_VECTORS = 4  # they take room in the board's memory
+
+
+def tune(options: argparse.Namespace) -> None:
+    """Choose each tensor's format from samples, say why, and save the model."""
+    given = read_inputs(options)
+    output = _output_file(options.output or f"{given.name}-tuned.fxp", options)
+    tuned = fxplab.tune(
+        given.model,
+        given.require_samples(),
+        given.labels,
+        bits=options.bits,
+        per_tensor=not options.single_format,
+        rounding=options.rounding,
+        max_loss=options.max_loss,
+        keep=options.keep,
+    )
+    tuned.save(output)
+    report = TuningReport.of(tuned.plan)
+    print(f"{report}\n\nSaved {output}.")
+    if report.budget_met is False:
+        raise FxpError(f"No mix of widths loses {options.max_loss:g} points or fewer. The closest was saved.")
+
+
+def build(options: argparse.Namespace) -> None:
+    """Compile a network and export it for firmware: an object file, a C header and test vectors."""
+    given = read_inputs(options)
+    if options.elf:
+        _output_file(options.elf, options)
+        given.require_samples()
+    program = fxplab.build(_with_options(given.model, options), options.target)
+    folder = as_path(options.output or f"{given.name}-{options.target}")
+    vectors = None if given.samples is None else given.samples[: options.limit or _TEST_VECTORS]
+    program.export(folder, options.name, vectors)
+    print(f"{repr(program).strip('<>')}.\nExported to {folder}.")
+    if options.elf:
+        program.save_elf(options.elf, given.require_samples()[:1])
+        print(f"Saved {options.elf}.")
+
+
+def run(options: argparse.Namespace) -> None:
+    """Run samples in the emulator, count the instructions, and compare with the simulator and with float."""
+    given = read_inputs(options)
+    if options.output:
+        _output_file(options.output, options)
+    model, samples = _with_options(given.model, options), given.require_samples()
+    program = fxplab.build(model, options.target)
+    result, simulated = program.emulate(samples), _as_tuple(model.run(samples))
+    outputs, count = _as_tuple(result.output), len(samples)
+    print(f"{repr(program).strip('<>')}.")
+    print(f"{result.instructions / count:,.0f} instructions (not cycles) a sample, over {count:,}.")
+    if model.plan.is_float:
+        if given.labels is not None:
+            print(f"Accuracy {np.mean(predictions(outputs[-1]) == given.labels):.1%}.")
+    else:
+        if not all(np.array_equal(ours.raw, theirs.raw) for ours, theirs in zip(outputs, simulated, strict=True)):
+            raise FxpError("The emulator's bits differ from the simulator's. That is a fault in fxplab: report it.")
+        print("The emulator and the simulator give the same bits.")
+        table = repr(model.profile(samples, given.labels))
+        print(f"\n{table}" if options.profile else f"{table.splitlines()[-1]}.")
+    if options.profile:
+        print(f"\n{program.profile(samples[:1])}")
+    if options.output:
+        _save_outputs(options.output, outputs)
+    if options.spike:
+        if not program.check_on_spike(samples[:1], options.spike):
+            raise FxpError(f"Spike's bits differ from the emulator's. Check that it is a version for {options.target}.")
+        print("Spike gives the same bits for the first sample.")
+
+
+def _with_options(model: Model, options: argparse.Namespace) -> Model:
+    return model.with_format(options.format, options.rounding, options.overflow, options.accumulator)
+
+
+def _as_tuple(outputs: Any) -> tuple[Any, ...]:
+    return outputs if isinstance(outputs, tuple) else (outputs,)
+
+
+def _save_outputs(path: str, outputs: tuple[Any, ...]) -> None:
+    arrays: dict[str, Any] = {}
+    for index, output in enumerate(outputs):
+        suffix = f"_{index}" if index else ""
+        if isinstance(output, fxplab.FixedArray):
+            arrays |= {f"raw{suffix}": output.raw, f"format{suffix}": str(output.format)}
+            output = output.to_float()
+        arrays[f"output{suffix}"] = output
+    with replacing(path) as file:
+        np.savez(file, **arrays)
+    print(f"Saved {', '.join(arrays)} in {path}.")
+
+
+def _output_file(name: str, options: argparse.Namespace) -> Path:
+    """Checked before the work begins, so that none is lost."""
+    path = as_path(name)
+    sources = [as_path(source) for source in (options.model, options.samples, options.labels) if source]
+    try:
+        if path.is_dir() or not path.parent.is_dir():
+            raise FxpError(f"Cannot write {path}. Name a file in a folder that exists.")
+        if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+            raise FxpError(f"{path} is one of the inputs, and would be overwritten. Name another file.")
+    except OSError as error:
+        raise FxpError(f"Cannot write {path}: {error.strerror}. Name another file.") from error
+    return path

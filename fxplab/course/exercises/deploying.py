@@ -1,0 +1,137 @@
+"""The checks of lessons 7 and 8: your own network, and what it costs."""
+
+import numpy as np
+from numpy.random import Generator
+
+from fxplab.compiler import build
+from fxplab.course.exercises.draws import small_network, some_format, whole
+from fxplab.course.function_exercise import FunctionExercise
+from fxplab.fixed import FixedArray, Format
+from fxplab.model import Model
+
+Options = dict[str, tuple[float, int, int]]
+
+
+def _draw_images(random: Generator) -> tuple[np.ndarray, float, float]:
+    shape = (2, whole(random, 4, 5), whole(random, 6, 7), 3)
+    return random.integers(0, 256, shape, np.uint8), whole(random, 30, 60) / 100, whole(random, 15, 35) / 100
+
+
+def _prepare(images: np.ndarray, mean: float, spread: float) -> np.ndarray:
+    return (np.moveaxis(images, -1, 1) / 255 - mean) / spread
+
+
+def _draw_bytes(random: Generator) -> tuple[bytes, Format]:
+    return random.bytes(4), some_format(random)
+
+
+def _decode(data: bytes, format: Format) -> np.ndarray:
+    return FixedArray(np.frombuffer(data, format.storage), format).to_float()
+
+
+def _draw_job(random: Generator) -> tuple[Model, str, np.ndarray]:
+    model, x = small_network(random)
+    return model, str(random.choice(["rv32im", "rv64imp"])), x[: whole(random, 2, 5)]
+
+
+def _draw_profile(random: Generator) -> tuple[dict[str, int], str, int]:
+    by_kind = {kind: 100 * whole(random, 1, 50) for kind in ("load", "multiply", "loop overhead")}
+    return by_kind, str(random.choice(list(by_kind))), whole(random, 2, 8)
+
+
+def _draw_options(random: Generator) -> tuple[Options, float, int]:
+    instructions = random.choice(np.arange(1, 99), 4, replace=False).tolist()
+    options = {
+        name: (whole(random, 86, 93) / 100, 10 * whole(random, 2, 9), count)
+        for name, count in zip("abcd", instructions, strict=True)
+    }
+    accuracy, size, _ = options[str(random.choice(list(options)))]
+    return options, accuracy, size
+
+
+def _choose(options: Options, least_accuracy: float, most_bytes: float) -> str:
+    fit = [name for name, (accuracy, size, _) in options.items() if accuracy >= least_accuracy and size <= most_bytes]
+    return min(fit, key=lambda name: options[name][2])
+
+
+EXERCISES = {
+    "prepare": FunctionExercise(
+        _draw_images,
+        _prepare,
+        "Move the last axis to place 1 with np.moveaxis, divide by 255, subtract the mean, and divide by the spread.",
+        {
+            "reshape gives the right shape and scrambles the pixels. Use np.moveaxis.": lambda images, mean, spread: (
+                (images / 255 - mean) / spread
+            ).reshape(_prepare(images, mean, spread).shape),
+            "The channels are still last.": lambda images, mean, spread: (images / 255 - mean) / spread,
+            "Height and width have changed places too. Use np.moveaxis, not swapaxes.": (
+                lambda *arguments: _prepare(*arguments).swapaxes(2, 3)
+            ),
+            "Scale the pixels to 0 to 1 first.": lambda images, mean, spread: _prepare(images * 255.0, mean, spread),
+        },
+        trials=20,
+        tolerance=1e-5,
+    ),
+    "agreement": FunctionExercise(
+        lambda random: small_network(random, "fxp6_2"),
+        lambda model, x: model.profile(x).agreement,
+        "Take argmax(axis=1) of model.run(x).to_float() and of model.run_float(x). How often are they equal?",
+        {
+            "That is the count. Divide by len(x).": lambda model, x: (model.profile(x).agreement or 0) * len(x),
+            "Without axis=1, argmax looks at the whole batch at once.": (
+                lambda model, x: float(model.run(x).raw.argmax() == model.run_float(x).argmax())
+            ),
+        },
+        trials=8,
+        tolerance=1e-6,
+    ),
+    "decode": FunctionExercise(
+        _draw_bytes,
+        _decode,
+        "np.frombuffer(data, format.storage) gives the raw integers. Scale them by format.step.",
+        {
+            "Those are the raw integers. Scale them by format.step.": (
+                lambda data, format: np.frombuffer(data, format.storage)
+            ),
+            "RISC-V is little-endian: the low byte comes first.": lambda data, format: _decode(data[::-1], format)[
+                ::-1
+            ],
+            "The values are signed.": lambda data, format: _decode(
+                data, Format(format.bits, format.point, signed=False)
+            ),
+        },
+    ),
+    "cost": FunctionExercise(
+        _draw_job,
+        lambda model, target, x: build(model, target).emulate(x[:1]).instructions,
+        "fxplab.build(model, target).emulate(x).instructions is the total for the batch.",
+        {
+            "That is the total for the batch. Divide by len(x).": (
+                lambda model, target, x: build(model, target).emulate(x).instructions
+            )
+        },
+        trials=2,
+    ),
+    "speed_up": FunctionExercise(
+        _draw_profile,
+        lambda by_kind, kind, factor: (
+            sum(by_kind.values()) / sum(count / (factor if name == kind else 1) for name, count in by_kind.items())
+        ),
+        "The new total is the old one, less by_kind[kind], plus by_kind[kind] / factor. Divide the old by the new.",
+        {
+            "Only one kind shrinks. The others cost what they did.": lambda by_kind, kind, factor: float(factor),
+            "That kind shrinks, but does not vanish.": (
+                lambda by_kind, kind, factor: sum(by_kind.values()) / (sum(by_kind.values()) - by_kind[kind])
+            ),
+        },
+    ),
+    "choose": FunctionExercise(
+        _draw_options,
+        _choose,
+        "Keep the options with accuracy >= least_accuracy and size <= most_bytes. Return the name of the quickest.",
+        {
+            "It must fit in memory too.": lambda options, least_accuracy, _: _choose(options, least_accuracy, np.inf),
+            "It must be accurate enough too.": lambda options, _, most_bytes: _choose(options, 0, most_bytes),
+        },
+    ),
+}

@@ -1,0 +1,27 @@
+"""Random inputs that several exercises use."""
+
+import numpy as np
+from numpy.random import Generator
+
+from fxplab.fixed import Format
+from fxplab.loading import from_function
+from fxplab.model import Model
+
+
+def whole(random: Generator, low: int, high: int) -> int:
+    """A Python integer from `low` to `high`, both included."""
+    return int(random.integers(low, high, endpoint=True))
+
+
+def some_format(random: Generator) -> Format:
+    """Signed, of 8 or 16 bits, with the point inside."""
+    bits = int(random.choice([8, 16]))
+    return Format(bits, whole(random, 1, bits - 1))
+
+
+def small_network(random: Generator, format: str = "fxp16_8") -> tuple[Model, np.ndarray]:
+    """Two dense layers, and samples for them. Each tensor has a scale of its own."""
+    width = whole(random, 4, 24)
+    first, second = (random.normal(0, 2 ** random.uniform(-2.5, 0), shape) for shape in ((8, width), (width, 4)))
+    model = from_function(lambda x: np.maximum(x @ first, 0) @ second, {"x": (1, 8)}, format)
+    return model, random.normal(0, 2 ** random.uniform(-2, 3), (whole(random, 20, 40), 8))

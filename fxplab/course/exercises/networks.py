@@ -1,0 +1,133 @@
+"""The checks of lessons 3 and 4: a network in one format, and in a format for each tensor."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.random import Generator
+
+from fxplab.course.exercises.draws import small_network, some_format, whole
+from fxplab.course.function_exercise import FunctionExercise, formats_of
+from fxplab.fixed import Format
+from fxplab.model import Model
+from fxplab.simulator.profile import decibels
+from fxplab.tuner import sweep
+
+
+def _draw_values(random: Generator) -> tuple[np.ndarray, Format]:
+    format = some_format(random)
+    values = np.round(random.normal(0, format.max, 10), 2)
+    values[: whole(random, 0, 2)] = random.choice([format.min, format.max])
+    return values.reshape(2, 5), format
+
+
+def _draw_signals(random: Generator) -> tuple[np.ndarray, np.ndarray]:
+    exact = np.round(random.normal(0, 2, (2, 2)), 2)
+    return exact, np.round(exact + random.uniform(0.01, 0.5, exact.shape), 2)
+
+
+def _sqnr(exact: np.ndarray, approximate: np.ndarray) -> float:
+    return decibels(np.square(exact).sum(), np.square(approximate - exact).sum())
+
+
+def _best_single_point(model: Model, x: np.ndarray, bits: int) -> int:
+    return int(np.argmax(sweep(model.with_format(Format(bits, 0)), x, points=range(bits)).sqnr))
+
+
+def _point_for(peak: float, bits: int) -> int:
+    return bits - 1 - int(np.frexp(peak)[1])
+
+
+def _draw_weights(random: Generator) -> tuple[np.ndarray, int]:
+    weights = random.uniform(0.1, 1, (3, 4)) * random.choice([-1, 1], (3, 4)) * 2.0 ** random.integers(-4, 4, (3, 1))
+    return np.round(weights, 3), int(random.choice([8, 16]))
+
+
+def _fit_formats(model: Model, x: np.ndarray, bits: int, names: Iterable[str] | None = None) -> Model:
+    profile = model.profile(x)
+    for name in names or profile:
+        model = model.with_format(Format(bits, _point_for(profile[name].float_peak, bits)), tensor=name)
+    return model
+
+
+EXERCISES = {
+    "saturated_share": FunctionExercise(
+        _draw_values,
+        lambda values, format: np.mean(np.clip(values, format.min, format.max) != values),
+        "Compare with format.min and format.max, join the two with |, and take the mean. Bracket each comparison.",
+        {
+            "Values below format.min saturate too.": lambda values, format: np.mean(values > format.max),
+            "The range is lopsided, so abs() misjudges format.min itself.": (
+                lambda values, format: np.mean(abs(values) > format.max)
+            ),
+            "format.min and format.max themselves are in range.": (
+                lambda values, format: np.mean((values <= format.min) | (values >= format.max))
+            ),
+            "That is the count. Divide by values.size.": (
+                lambda values, format: np.sum((values < format.min) | (values > format.max))
+            ),
+        },
+    ),
+    "sqnr": FunctionExercise(
+        _draw_signals,
+        _sqnr,
+        "The signal is `exact`, and the noise the difference. Take 10 * log10 of the ratio of their sums of squares.",
+        {
+            "20 * log10 is for amplitudes. These are powers, so use 10.": lambda *signals: 2 * _sqnr(*signals),
+            "np.log is the natural logarithm. Use np.log10.": lambda *signals: np.log(10) * _sqnr(*signals),
+            "The ratio is upside down: signal goes on top.": lambda *signals: -_sqnr(*signals),
+            "The signal is `exact`, not `approximate`.": lambda exact, approximate: _sqnr(approximate, exact),
+        },
+        tolerance=1e-6,
+    ),
+    "best_single_point": FunctionExercise(
+        lambda random: (*small_network(random), whole(random, 6, 12)),
+        _best_single_point,
+        'For each point, compare model.with_format(f"fxp{bits}_{point}").run(x).to_float() with model.run_float(x).',
+        {"The finest step saturates. Measure each point, and keep the best.": lambda model, x, bits: bits - 1},
+        trials=8,
+    ),
+    "output_shift": FunctionExercise(
+        lambda random: tuple(whole(random, 0, 14) for _ in range(3)),
+        lambda input_point, weight_point, output_point: input_point + weight_point - output_point,
+        "Where is the point of an input times a weight? The shift is its distance from the output's point.",
+        {
+            "The sign is reversed. A positive shift goes right, and drops fraction bits.": (
+                lambda input_point, weight_point, output_point: output_point - input_point - weight_point
+            ),
+            "That drops every fraction bit. The output keeps some.": (
+                lambda input_point, weight_point, output_point: input_point + weight_point
+            ),
+        },
+    ),
+    "fit_formats": FunctionExercise(
+        lambda random: (*small_network(random), whole(random, 6, 12)),
+        _fit_formats,
+        "For each name in the profile, call with_format(..., tensor=name), with a point from point_for.",
+        {
+            "Nothing changed. with_format returns a new model: keep it, as in model = model.with_format(...).": (
+                lambda model, x, bits: model
+            ),
+            "Only the last tensor changed. Each call must start from the model that the one before returned.": (
+                lambda model, x, bits: _fit_formats(model, x, bits, list(model.formats)[-1:])
+            ),
+            "Every tensor has the last one's format. Pass tensor=name.": lambda model, x, bits: model.with_format(
+                list(_fit_formats(model, x, bits).formats.values())[-1]
+            ),
+        },
+        trials=6,
+        compared=formats_of,
+    ),
+    "channel_points": FunctionExercise(
+        _draw_weights,
+        lambda weights, bits: [_point_for(abs(row).max(), bits) for row in weights],
+        "Each row is a channel. Give point_for the row's largest magnitude, and return a list.",
+        {
+            "Negative weights must fit too. Take abs() before the maximum.": (
+                lambda weights, bits: [_point_for(row.max(), bits) for row in weights]
+            ),
+            "Those are the columns. A channel is a row.": (
+                lambda weights, bits: [_point_for(abs(column).max(), bits) for column in weights.T]
+            ),
+        },
+    ),
+}
