@@ -143,7 +143,8 @@ class Program:
 
     def debugger(self, x: Any) -> emulator.Debugger:
         """A debugger that stands at the start of the run on one sample, and knows the layers and tensors."""
-        return emulator.Debugger(self._loaded(x), self._lowered.functions, list(self.tensors.values()))
+        point = next(iter(self._lowered.inputs.values())).element.point
+        return emulator.Debugger(self._loaded(x), self._lowered.functions, list(self.tensors.values()), point)
 
     def _elf_with(self, x: Any) -> bytes:
         first = self._lowered.outputs[0]

@@ -56,3 +56,10 @@ def test_the_example_gains_from_packing():
     narrow = by_largest_value(model, x[:16], 8)
     packed, scalar = (fxplab.build(narrow, target).emulate(x[:1]).instructions for target in ("rv32imp", "rv32im"))
     assert scalar > 5 * packed
+
+
+@pytest.mark.parametrize(("format", "signed"), [("ufxp8_5", "fxp8_4"), ("ufxp16_13", "fxp16_12")])
+def test_unsigned_inputs_stay_packed(format, signed):
+    model, x, _ = layer_case(next(iter(LAYERS)))
+    counts = [fxplab.build(model.with_format(each, tensor="x")).emulate(x).instructions for each in (format, signed)]
+    assert counts[0] < 1.1 * counts[1]

@@ -52,7 +52,9 @@ def test_random_convolutions_large_enough_for_loops_and_remainders(seed):
         accumulator=pick("exact", "exact", *ACCUMULATORS),
     )
     for tensor in ("x", "conv"):
-        model = model.with_format(pick(*[model.formats[tensor]] * 3, "ufxp8_6", "fxp16_11", "fxp8_5"), tensor=tensor)
+        model = model.with_format(
+            pick(*[model.formats[tensor]] * 3, "ufxp8_6", "ufxp16_14", "fxp16_11", "fxp8_5"), tensor=tensor
+        )
     if pick(True, False):
         model = model.with_format([f"fxp{bits}_{bits - pick(-9, 0, 1, 2)}" for _ in weight], tensor="conv.weight")
     x = np.stack([random.normal(size=shape), random.choice([-np.inf, np.inf], shape)])

@@ -51,7 +51,7 @@ def _write(
     """`weights` has axes (output channel, row, column, channel) and `source` (row, column, group, channel)."""
     dot, groups = filters.dot, source.shape[2]
     spatial, per_group = window.output_shape(source.shape[:2]), len(weights) // groups
-    staging = plan_staging(source, window, dot, 0 if depthwise else math.prod(spatial) * per_group)
+    staging = plan_staging(source, window, dot, filters.zero, 0 if depthwise else math.prod(spatial) * per_group)
     code = layer.begin(order, staging.copy)
     write_staging(layer, staging)
     _explain(layer, filters)

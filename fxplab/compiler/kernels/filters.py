@@ -1,6 +1,6 @@
 """A layer's weights, bias and shifts: what is known of their sums, and the order in which the kernel reads them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Filters:
     An accumulator then lies from `low` to `high`. These steps make it the exact result at `point`, each with one
     value per channel if it is in `extras`: add `bias`; wrap at 32 bits if `wraps`; multiply by `factor`; shift right
     by `shift`. If `rounded`, the bias includes what makes a plain shift round as the plan asks.
+
+    The inputs are read with `zero` added to each, which the bias makes up for.
     """
 
     dot: Dot
@@ -34,6 +36,7 @@ class Filters:
     point: int = 0
     wraps: bool = False
     rounded: bool = False
+    zero: int = 0
 
 
 def prepare_filters(layer: Layer, data: Element) -> Filters:
@@ -55,6 +58,9 @@ def prepare_filters(layer: Layer, data: Element) -> Filters:
     weights = integers(exact)
     rows = weights.reshape(len(weights), -1)
     positive, negative = (each.sum(axis=1).astype(object) for each in (np.maximum(rows, 0), np.minimum(rows, 0)))
+    # P multiplies only signed 16-bit lanes, so unsigned values are moved down into that range.
+    zero = -(2**15) if layer.target.draft and data.size == 2 and data.high >= 2**15 else 0
+    data, bias = replace(data, low=data.low + zero, high=data.high + zero), bias - zero * (positive + negative)
     lows, highs = positive * data.low + negative * data.high, positive * data.high + negative * data.low
 
     def sum_range(bias: np.ndarray) -> tuple[int, int]:
@@ -78,11 +84,11 @@ def prepare_filters(layer: Layer, data: Element) -> Filters:
     products, sums = sum_range(bias * 0), sum_range(bias)
     dot = choose_dot(layer, data, Element.holding(weights), products, sums, weights[0].size, wraps)
     if wraps and dot.total.size == 4:
-        return Filters(dot, weights, bias, extras, dot.total.low, dot.total.high, point)
+        return Filters(dot, weights, bias, extras, dot.total.low, dot.total.high, point, zero=zero)
     if wraps or signed_bits(*sums) <= 8 * dot.total.size:
         low, high = max(sums[0], dot.total.low), min(sums[1], dot.total.high)
-        return Filters(dot, weights, bias, extras, low, high, point, wraps, rounded)
-    return Filters(dot, weights, bias * 0, {"bias": bias, **extras}, *products, point, rounded=rounded)
+        return Filters(dot, weights, bias, extras, low, high, point, wraps, rounded, zero)
+    return Filters(dot, weights, bias * 0, {"bias": bias, **extras}, *products, point, rounded=rounded, zero=zero)
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,8 +30,11 @@ def in_words(tensors: list[Tensor], most_bytes: int) -> tuple[list[Tensor], int]
     return [each.viewed(shape, [steps[at] for _, steps in outer] + [word]) for at, each in enumerate(tensors)], word
 
 
-def copy(layer: Layer, source: Tensor, destination: Tensor) -> None:
-    """Copy values as they are, widening them if the destination's elements are larger."""
+def copy(layer: Layer, source: Tensor, destination: Tensor, flip_sign: bool = False) -> None:
+    """Copy values, widening them if the destination's elements are larger.
+
+    `flip_sign` inverts the top bit of each, which takes half the range off an unsigned value.
+    """
     code = layer.code
     if source.element.size != destination.element.size:
         for row in layer.rows([destination, source], 1 if layer.plain else _UNROLL):
@@ -41,7 +44,10 @@ def copy(layer: Layer, source: Tensor, destination: Tensor) -> None:
     tensors, word = in_words([destination, source], code.word_bytes)
     for row in layer.rows(tensors, 1 if layer.plain else _UNROLL):
         for to, origin in row:
-            code.store(to, code.load(origin, ir.IntType(8 * word), "copied"))
+            value, bits = code.load(origin, ir.IntType(8 * word), "copied"), 8 * source.element.size
+            if flip_sign:
+                value = code.builder.xor(value, value.type(splat(1 << (bits - 1), bits, 8 * word)), "signed")
+            code.store(to, value)
 
 
 def fill(layer: Layer, destination: Tensor, value: float) -> None:

@@ -17,13 +17,14 @@ class Staging:
     """`source` and `pixels` have axes (row, column, group, channel). `window` slides over `pixels` without padding.
 
     If `unfolded`, each of those pixels holds a whole row of the window, side by side. That keeps a first layer with
-    one or three channels from filling its words with zeros.
+    one or three channels from filling its words with zeros. `zero` is added to every value on the way.
     """
 
     source: Tensor
     source_window: Window
     pixels: Tensor
     window: Window
+    zero: int
     unfolded: bool = False
 
     @property
@@ -32,7 +33,7 @@ class Staging:
         return None if self.pixels.buffer is self.source.buffer else self.pixels
 
 
-def plan_staging(source: Tensor, window: Window, dot: Dot, outputs: int) -> Staging:
+def plan_staging(source: Tensor, window: Window, dot: Dot, zero: int, outputs: int) -> Staging:
     """The cheapest form. `outputs` is the number of results per group, or 0 to rule unfolding out."""
     height, width, groups, channels = source.shape
     padded_shape, word = window.padded_shape((height, width)), dot.lanes * dot.data.size
@@ -40,7 +41,7 @@ def plan_staging(source: Tensor, window: Window, dot: Dot, outputs: int) -> Stag
     steps = [stride for length, stride in zip(source.shape[:3], source.strides, strict=False) if length > 1]
     in_words = dot.lanes == 1 or channels == 1 or source.strides[3] == dot.data.size
     readable = in_words and source.element.size == dot.data.size and math.gcd(word, source.offset, *steps) == word
-    in_place = readable and padded_shape == (height, width)
+    in_place = readable and padded_shape == (height, width) and not zero
 
     (window_height, window_width), columns = window.size, window.output_shape((height, width))[1]
     spare = window_width * round_up(channels, dot.lanes) - round_up(window_width * channels, dot.lanes)
@@ -48,11 +49,11 @@ def plan_staging(source: Tensor, window: Window, dot: Dot, outputs: int) -> Stag
     if _STEP_COST * outputs * window_height * spare / dot.lanes > _COPY_COST * max(extra_copies, 0):
         shape = (padded_shape[0], columns, groups, round_up(window_width * channels, dot.lanes))
         column_window = Window((window_height, 1), (window.stride[0], 1), (window.dilation[0], 1))
-        return Staging(source, window, Tensor.allocate("staged", dot.data, shape), column_window, unfolded=True)
+        return Staging(source, window, Tensor.allocate("staged", dot.data, shape), column_window, zero, unfolded=True)
     if in_place:
-        return Staging(source, window, replace(source, element=dot.data), bare)
+        return Staging(source, window, replace(source, element=dot.data), bare, zero)
     padded = Tensor.allocate("staged", dot.data, (*padded_shape, groups, round_up(channels, dot.lanes)))
-    return Staging(source, window, padded, bare)
+    return Staging(source, window, padded, bare, zero)
 
 
 def write_staging(layer: Layer, staging: Staging) -> None:
@@ -63,16 +64,16 @@ def write_staging(layer: Layer, staging: Staging) -> None:
     height, width, _, channels = source.shape
     if not staging.unfolded:
         layer.code.comment("copy the input into aligned words, with its padding")
-        inside = moving.fill_around(layer, pixels, window.before, (height, width), 0)
-        moving.copy(layer, source, inside.narrowed(3, 0, channels))
+        inside = moving.fill_around(layer, pixels, window.before, (height, width), staging.zero)
+        moving.copy(layer, source, inside.narrowed(3, 0, channels), flip_sign=staging.zero != 0)
         return
     layer.code.comment("copy each row of each window into aligned words")
-    rows, stride = moving.fill_around(layer, pixels, window.before[:1], (height,), 0), window.stride[1]
+    rows, stride = moving.fill_around(layer, pixels, window.before[:1], (height,), staging.zero), window.stride[1]
     # Columns `first` to `stop` have the whole row of their window inside the input; the others meet the padding.
     first = min(-(-window.before[1] // stride), pixels.shape[1])
     stop = min(max((width + window.before[1] - window.reach[1]) // stride + 1, first), pixels.shape[1])
     for begin, end in ((0, first), (stop, pixels.shape[1])):
-        moving.fill(layer, rows.narrowed(1, begin, end - begin), 0)
+        moving.fill(layer, rows.narrowed(1, begin, end - begin), staging.zero)
     _copy_taps(layer, staging, rows, range(first, stop), range(window.size[1]))
     for column in (*range(first), *range(stop, pixels.shape[1])):
         left = column * stride - window.before[1]
@@ -92,4 +93,6 @@ def _copy_taps(layer: Layer, staging: Staging, rows: Tensor, columns: range, tap
         shape, (row, column * window.stride[1], group, column * window.dilation[1], channel), left * column
     )
     skip = columns.start * rows.strides[1] + taps.start * channels * size
-    moving.copy(layer, origin, rows.viewed(shape, (*rows.strides[:3], channels * size, size), skip))
+    moving.copy(
+        layer, origin, rows.viewed(shape, (*rows.strides[:3], channels * size, size), skip), flip_sign=staging.zero != 0
+    )
