@@ -26,6 +26,7 @@ from fxplab.simulator.weights import saturates
 from fxplab.tuning_report import TuningReport
 
 _SATURATION_WORTH_A_WARNING = 0.01
+_TUNED_LEEWAY = 4  # the tuner clips on purpose, so only inputs this many times past its range are a surprise
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,14 +115,16 @@ class Model:
             for name, batch in inputs.items():
                 format = simulator.format(name)
                 if batch.min() < format.min or batch.max() > format.max:
-                    count = np.count_nonzero(saturates(batch, format, self.rounding))
+                    leeway = _TUNED_LEEWAY if name in self.plan.reasons else 1
+                    count = np.count_nonzero(saturates(batch / leeway, format, self.rounding))
                     with counting:
                         counts[name] += int(count)
             return [output.raw for output in simulator.run(inputs)]
 
         raws = self._in_chunks(samples, [simulator.format(name).storage for name in self.graph.outputs], run_chunk)
         saturated = {name: count / samples.batches[name].size for name, count in counts.items()}
-        self._warn(saturated | {name: simulator.weight(name).saturated_share for name in self.graph.weights})
+        untuned = [name for name in self.graph.weights if name not in self.plan.reasons]
+        self._warn(saturated | {name: simulator.weight(name).saturated_share for name in untuned})
         return self._outputs(raws, fixed=True)
 
     def profile(self, x: Any, labels: Any = None) -> Profile:

@@ -98,7 +98,8 @@ class TuningReport:
 
     def _summary(self) -> Iterator[str]:
         if self.unseen:
-            yield f"On {_samples(self.unseen)} that the search did not see: {self.unseen}."
+            caveat = " (but for the check of max_loss)" * bool(self.curve)
+            yield f"On {_samples(self.unseen)} that the search did not see{caveat}: {self.unseen}."
         yield f"On the {_samples(self.seen)} that it used: {self.seen}."
         yield from self.notes
 

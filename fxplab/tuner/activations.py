@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from fxplab.fixed import Format
 from fxplab.graph import Graph, Node, ops
 from fxplab.tuner.baseline import fitting_format
-from fxplab.tuner.groups import Group, is_probabilities, natural_limit, never_negative, readers
+from fxplab.tuner.groups import Group, is_probabilities, natural_limit, readers
 from fxplab.tuner.probing import Damage, Probe, Trial
 
 FEWEST_TO_CLIP = 8  # with fewer samples, the largest value seen says little about the next
@@ -30,10 +30,12 @@ class Choice:
     tried: dict[Format, Damage] = field(default_factory=dict)
 
 
-def choose_formats(probe: Probe, groups: Sequence[Group], peaks: Mapping[str, float], bits: int) -> list[Choice]:
+def choose_formats(
+    probe: Probe, groups: Sequence[Group], peaks: Mapping[str, float], nonnegative: set[str], bits: int
+) -> list[Choice]:
     """Each group starts where its largest value fits, and takes more fraction bits for as long as they help."""
     # Packed multiplies take 16-bit lanes as signed, and one more bit would gain little there.
-    unsigned = never_negative(probe.graph, probe.unsigned_inputs) if bits <= 8 else set()
+    unsigned = nonnegative if bits <= 8 else set()
     choices = [_start(probe, group, peaks, Format(bits, 0, signed=not unsigned.issuperset(group))) for group in groups]
     searched = [choice for choice in choices if choice.peak > 0]
     _try(probe, [(choice, format) for choice in searched for format in (choice.format, finer(choice.format))])

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fxplab.graph import ops
 from fxplab.progress import progress_bar
 from fxplab.simulator.fixed_point import Simulator
 from fxplab.simulator.plan import Plan
@@ -65,13 +64,17 @@ def mix_widths(search: Search, judge: Judge, bits: int, max_loss: float) -> Mixe
             for unit in sorted(order[:passed], key=costs.__getitem__, reverse=True)[:_PRUNING_TRIES]:
                 mix -= {unit} if within_budget(mix - {unit}) else set()
                 bar.update(1)
-    return _pick(list(mixer.outcomes.values()), max_loss)
+    result = _pick(list(mixer.outcomes.values()), max_loss)
+    return replace(result, plan=mixer.with_width_reasons(result.plan))
 
 
 def _pick(outcomes: list[_Outcome], max_loss: float) -> Mixed:
     outcomes.sort(key=lambda each: (each.figures.instructions, each.figures.loss))
     best = min(outcomes, key=lambda each: max(each.figures.loss, max_loss))
-    curve = tuple(replace(each.figures, chosen=each is best) for each in outcomes)
+    curve: tuple[TradeOff, ...] = ()
+    for each in outcomes:  # leave out a mix that a cheaper one beats on both counts
+        if not any(mix.loss <= each.figures.loss and mix.sqnr >= each.figures.sqnr for mix in curve):
+            curve += (replace(each.figures, chosen=each is best),)
     if best.figures.loss <= max_loss:
         return Mixed(best.plan, curve, budget_met=True)
     note = (
@@ -87,6 +90,7 @@ class _Mixer:
     def __init__(self, search: Search, judge: Judge, bits: int) -> None:
         self._search, self._graph, self._judge, self._bits = search, search.graph, judge, bits
         self.outcomes: dict[Mix, _Outcome] = {}
+        self._harm: dict[Unit, float] = {}
         # A layer with one 16-bit operand multiplies in 16-bit lanes anyway, so its weights go with its input.
         units = [(*group, *self._weights_applied_to(group)) for group in search.groups]
         taken = {name for unit in units for name in unit}
@@ -106,11 +110,21 @@ class _Mixer:
         }
         simulator = Simulator(self._graph, narrow.plan)
         damages = self._search.probe.run([trial_of(simulator, unit) for unit in self._units], "Weighing tensors")
-        value = {unit: damage.harm / costs[unit] for unit, damage in zip(self._units, damages, strict=True)}
-        return sorted(self._units, key=value.__getitem__, reverse=True), costs
+        self._harm = {unit: damage.harm for unit, damage in zip(self._units, damages, strict=True)}
+        return sorted(self._units, key=lambda unit: -self._harm[unit] / costs[unit]), costs
+
+    def with_width_reasons(self, plan: Plan) -> Plan:
+        """With each wide tensor's reason saying why it is wide."""
+        lines, total = dict(plan.reasons), sum(self._harm.values()) or 1.0
+        for unit, harm in self._harm.items():
+            for name in unit:
+                if plan.format(self._graph, name).bits == WIDE:
+                    why = f"in {self._bits} bits it caused {harm / total:.1%} of the damage"
+                    lines[name] += f"; widened, as {why}" if name == unit[0] else f"; widened with {unit[0]!r}"
+        return replace(plan, reasons=lines)
 
     def _layers_slowed_by(self, unit: Unit) -> set[str]:
-        return {node.name for name in unit for node in readers(self._graph, name) if not isinstance(node.op, ops.View)}
+        return {node.name for name in unit for node in readers(self._graph, name)}
 
     def outcome(self, mix: Mix) -> _Outcome:
         """The tuned plan with these units wide, and its measured figures."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -24,11 +24,15 @@ _WORK_PER_VALUE = 60  # moving a value through NumPy takes about as long as this
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """The tensors to round, and the weights and biases (by layer) to use in place of the float ones."""
+    """The tensors to round, and the weights and biases (by layer) to use in place of the float ones.
+
+    Candidates are tried with `nearest` whatever the model's mode, since biases will make up for one that leans.
+    """
 
     formats: Mapping[str, Format]
     weights: Mapping[str, np.ndarray] = field(default_factory=dict)
     biases: Mapping[str, np.ndarray] = field(default_factory=dict)
+    rounding: str = "nearest"
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,8 @@ class Damage:
 class Probe:
     """Runs trials on as many of the samples as the network's size allows."""
 
-    def __init__(
-        self, graph: Graph, samples: Samples, modes: Modes, bits: int, unsigned_inputs: Collection[str]
-    ) -> None:
+    def __init__(self, graph: Graph, samples: Samples, modes: Modes, bits: int) -> None:
         self.graph, self.modes, self.available = graph, modes, len(samples)
-        self.unsigned_inputs = unsigned_inputs
         work = sum(graph.multiply_accumulates(node) + _WORK_PER_VALUE * math.prod(node.shape) for node in graph.nodes)
         affordable = int(_WORK / max(work * len(graph.nodes), 1))
         self.samples = samples[: min(max(affordable, _FEWEST_SAMPLES), _MOST_SAMPLES)]
@@ -105,19 +106,19 @@ class Probe:
         changed = {name: values[None].astype(self._dtype) for name, values in trial.weights.items()}
         for name in self.graph.inputs:
             if name in trial.formats:
-                changed[name] = self._stored(name, reference[name], trial.formats[name], saturated)
+                changed[name] = self._stored(name, reference[name], trial, saturated)
         for node in batches.walk(self.graph, changed):
             if any(name in changed for name in node.inputs):
                 layer = replace(node, bias=trial.biases[node.name]) if node.name in trial.biases else node
                 changed[node.name] = float_layer(layer, [changed.get(name, reference[name]) for name in node.inputs])
             if node.name in trial.formats:
                 values = changed.get(node.name, reference[node.name])
-                changed[node.name] = self._stored(node.name, values, trial.formats[node.name], saturated)
+                changed[node.name] = self._stored(node.name, values, trial, saturated)
         return {**reference, **changed}
 
-    def _stored(self, name: str, values: np.ndarray, format: Format, saturated: Counter[str]) -> np.ndarray:
-        is_input = name in self.graph.inputs
-        rounding = (when_converting if is_input else when_shifting)(self.modes.rounding)
+    def _stored(self, name: str, values: np.ndarray, trial: Trial, saturated: Counter[str]) -> np.ndarray:
+        format, is_input = trial.formats[name], name in self.graph.inputs
+        rounding = (when_converting if is_input else when_shifting)(trial.rounding)
         raw = ROUND_FLOATS[rounding](np.ldexp(values, format.point))
         if is_input or self.modes.overflow == "saturate":
             fitted = np.clip(raw, format.raw_min, format.raw_max)

@@ -35,4 +35,5 @@ def trial_of(simulator: Simulator, tensors: Collection[str]) -> Trial:
     weights = {name: simulator.weight(name).values.to_float() for name in tensors if name in graph.weights}
     layers = [graph.consumers[name][0] for name in weights if graph.has_channels(name)]
     formats = {name: simulator.format(name) for name in tensors if name not in weights}
-    return Trial(formats, weights, {node.name: simulator.bias(node).to_float() for node in layers})
+    biases = {node.name: simulator.bias(node).to_float() for node in layers}
+    return Trial(formats, weights, biases, simulator.modes.rounding)

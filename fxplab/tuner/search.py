@@ -13,7 +13,7 @@ from fxplab.tuner import reasons
 from fxplab.tuner.activations import Choice, choose_formats
 from fxplab.tuner.baseline import largest_values
 from fxplab.tuner.fitting import Adjustment, fit_weights
-from fxplab.tuner.groups import Group, format_groups, is_probabilities
+from fxplab.tuner.groups import Group, format_groups, is_probabilities, never_negative
 from fxplab.tuner.probing import Probe
 from fxplab.tuner.scoring import Judge
 from fxplab.tuner.sweeping import points_for_all
@@ -23,11 +23,14 @@ from fxplab.tuning_report import Score
 class Search:
     """Makes plans for a model from the samples of `judge`. The tensors in `kept` stay as the model has them."""
 
-    def __init__(self, model: Model, judge: Judge, probe: Probe, kept: Collection[str]) -> None:
+    def __init__(
+        self, model: Model, judge: Judge, probe: Probe, kept: Collection[str], unsigned_inputs: Collection[str]
+    ) -> None:
         self.model, self.graph, self.judge, self.probe, self.kept = model, model.graph, judge, probe, kept
         self.modes: Modes = probe.modes
         self.groups = format_groups(self.graph, kept)
         self.weights = [name for name in self.graph.weights if name not in kept]
+        self._nonnegative = never_negative(self.graph, unsigned_inputs)
         self._choices: dict[int, dict[Group, Choice]] = {}
 
     @cached_property
@@ -69,7 +72,7 @@ class Search:
 
     def _choice(self, group: Group, bits: int) -> Choice:
         if bits not in self._choices:
-            choices = choose_formats(self.probe, self.groups, self._peaks, bits)
+            choices = choose_formats(self.probe, self.groups, self._peaks, self._nonnegative, bits)
             self._choices[bits] = {choice.group: choice for choice in choices}
         return self._choices[bits][group]
 

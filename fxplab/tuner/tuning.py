@@ -24,6 +24,8 @@ from fxplab.tuner.search import Search
 from fxplab.tuner.splitting import split_samples
 from fxplab.tuning_report import TuningReport
 
+_SURELY_UNSIGNED = 32
+
 
 def tune(
     model: Model,
@@ -55,6 +57,8 @@ def tune(
         notes.append("The accumulator is now 'exact': 'per_product' rounds away what a format per tensor gains.")
     samples = Samples.check(graph, x)
     samples.require_finite()
+    if not any(batch.any() for batch in samples.batches.values()):
+        raise FxpError("Every sample is all zero, which says nothing about ranges. Pass samples typical of real use.")
     labels = check_labels(graph, labels, len(samples))
     split = split_samples(samples, bits)
 
@@ -63,8 +67,7 @@ def tune(
 
     with threadpool_limits(1, "blas"):  # sums split over threads round differently, and would change the result
         seen = judge_of(split.seen)
-        unsigned_inputs = [name for name, batch in samples.batches.items() if batch.min() >= 0 < batch.max()]
-        search = Search(model, seen, Probe(graph, seen.samples, modes, bits, unsigned_inputs), kept)
+        search = Search(model, seen, Probe(graph, seen.samples, modes, bits), kept, _unsigned_inputs(samples))
         if max_loss is not None:
             result = mix_widths(search, Judge(graph, samples, labels), bits, float(max_loss))
         else:
@@ -82,6 +85,12 @@ def tune(
     for note in report.notes:
         warnings.warn(note, FxpWarning, stacklevel=2)
     return replace(model, plan=replace(plan, tuning=report.to_json()))
+
+
+def _unsigned_inputs(samples: Samples) -> list[str]:
+    """Those with no negative value, among so many that this is no accident."""
+    batches = samples.batches.items()
+    return [name for name, batch in batches if batch.min() >= 0 and np.count_nonzero(batch) >= _SURELY_UNSIGNED]
 
 
 def _kept_tensors(model: Model, keep: Any) -> frozenset[str]:
