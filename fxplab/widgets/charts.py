@@ -62,12 +62,12 @@ def figure(title: str, data: Sequence[dict[str, Any]], x: dict[str, Any], y: dic
     common = {
         "title": {"text": title, "x": 0, "y": 1, "yanchor": "top", "pad": {"t": 4, "l": 4}, "font": {"size": 13}},
         "height": HEIGHT,
-        "margin": {"l": 72, "r": 12, "t": 62, "b": 42, "autoexpand": False},
+        "margin": {"l": 72, "r": 12, "t": 66, "b": 42, "autoexpand": False},
         "font": {"size": 11, "family": "system-ui, sans-serif"},
         "paper_bgcolor": CLEAR,
         "plot_bgcolor": CLEAR,
         "showlegend": True,
-        "legend": {"orientation": "h", "x": 0, "xref": "container", "y": 1, "yanchor": "bottom", "bgcolor": CLEAR},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "bgcolor": CLEAR},
         "hovermode": "closest",
     }
     return {"data": list(data), "layout": common | {"xaxis": x, "yaxis": y} | layout}

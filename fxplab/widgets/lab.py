@@ -38,6 +38,12 @@ _TRAITS = ("point", "bits", "rounding", "overflow", "accumulator", "target", "te
 warnings.filterwarnings("ignore", category=FxpWarning, module=r"fxplab\.widgets\.(lab|views)")
 
 
+class _Setting(traitlets.Any):
+    """A trait that `State` checks, so that a bad value gives an FxpError."""
+
+    allow_none, default_value = False, ""
+
+
 class Lab(widgets.VBox):
     """Explore a model's formats on the samples `x`.
 
@@ -46,8 +52,8 @@ class Lab(widgets.VBox):
     always the model that they describe. `class_names` stands in for the model's own.
     """
 
-    point, bits, rounding, overflow = (traitlets.Any() for _ in range(4))
-    accumulator, target, tensor, per_tensor = (traitlets.Any() for _ in range(4))
+    point, bits, rounding, overflow = (_Setting() for _ in range(4))
+    accumulator, target, tensor, per_tensor = (_Setting() for _ in range(4))
 
     def __init__(self, model: Model, x: Any, labels: Any = None, class_names: Sequence[str] = ()) -> None:
         self._state = self._previous = State.of(model)
@@ -164,6 +170,8 @@ class Lab(widgets.VBox):
         for name, button in self._controls.buttons.items():
             button.on_click(partial(self._on_command, name=name))
         self._screen.tabs.observe(lambda _: self._refresh(), "selected_index")
+        controls = (*self._controls.inputs.values(), *self._controls.buttons.values(), self._controls.toggle)
+        self._screen.panels["format"].keep_responsive(*controls, self._screen.tabs)
 
     @traitlets.validate(*_TRAITS)
     def _check_trait(self, proposal: Any) -> Any:

@@ -56,6 +56,7 @@ class Number(widgets.VBox):
         self.add_class("fxplab-lab")
         for control in (self._slider, self._width, self._rounding, self._overflow):
             control.observe(self._on_input, "value")
+        self._panel.keep_responsive(self._slider, self._width, *modes.children)
         self._draw()
 
     @property

@@ -1,7 +1,8 @@
 // Draws the frames that panel.py sends. Their HTML is escaped in the kernel, by markup.py.
 
 const PLOT_CONFIG = { displayModeBar: false, typesetMath: false, showTips: false };
-const ASK_AGAIN_MS = 4000;
+const ASK_AGAIN_MS = 8000;
+const SUBSHELL_MS = 2000;
 
 // Every panel has its own copy of this module, so what a page needs only once hangs on the window.
 const shared = (window.fxplabShared ??= { plotly: null, askedAt: -Infinity, waiting: new Set() });
@@ -100,6 +101,19 @@ function listen(root, model, slider) {
   root.addEventListener("pointerdown", (event) => event.target.dataset?.point && dragPoint(event, slider));
 }
 
+// A kernel's subshell answers while a cell runs. JupyterLab 4.7 uses one only if asked, which this does for our widgets.
+async function useSubshell(model, id) {
+  const comm = (await model.widget_manager.get_model(id)).comm?.jsServicesComm;
+  if (comm?.commsOverSubshells === "disabled") comm.commsOverSubshells = "perCommTarget";
+  const deadline = performance.now() + SUBSHELL_MS; // some kernels have none
+  while (comm?.subshellId === null && performance.now() < deadline) await new Promise((go) => setTimeout(go, 20));
+}
+
+function connect(model) {
+  const ids = [model.get("_id"), ...model.get("_companions")];
+  return Promise.allSettled(ids.map((id) => useSubshell(model, id)));
+}
+
 // Runs before anything is displayed, so plotly is on its way while the cell still runs.
 function initialize({ model }) {
   function ask() {
@@ -110,7 +124,8 @@ function initialize({ model }) {
     model.send(["plotly"]);
   }
   model.on("msg:custom", (message, buffers) => message.plotly && loadPlotly(buffers[0]));
-  if (model.get("_fetches_plotly")) ask();
+  model.on("change:_companions", () => connect(model));
+  if (model.get("_fetches_plotly")) connect(model).then(ask);
 }
 
 async function render({ model, el }) {
@@ -178,7 +193,7 @@ async function render({ model, el }) {
   model.on("msg:custom", onMessage);
   el.append(root);
   onFrame();
-  model.send(["opened"]);
+  connect(model).then(() => model.send(["opened"]));
   return () => {
     resized.disconnect();
     themeChanged.disconnect();

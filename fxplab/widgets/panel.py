@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import uuid
 from collections.abc import Callable
 from functools import cache
 from importlib import resources
@@ -22,6 +23,15 @@ def _plotly_bundle() -> bytes:
     return gzip.compress((resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes(), compresslevel=1)
 
 
+def _follow_the_browsers_shell(widget: ipywidgets.Widget) -> None:
+    """Have a widget's messages handled on the subshell that the browser names, as ipykernel once did for all.
+
+    ipykernel 7.4 passes them to the shell that last wrote to the widget instead, which is the one that runs cells.
+    """
+    if hasattr(widget.comm, "_reply_subshell_for"):
+        widget.comm._reply_subshell_for = lambda _data, named: named
+
+
 class Panel(anywidget.AnyWidget):
     """Shows HTML with plotly figures in it, and passes on the commands that are clicked there.
 
@@ -33,17 +43,28 @@ class Panel(anywidget.AnyWidget):
     _css = Path(__file__).with_name("panel.css").read_text(encoding="utf-8")
     _frame = traitlets.Dict().tag(sync=True)
     _slider = traitlets.Unicode().tag(sync=True)
+    _id = traitlets.Unicode().tag(sync=True)
+    _companions = traitlets.List(traitlets.Unicode()).tag(sync=True)
     _fetches_plotly = traitlets.Bool().tag(sync=True)  # one panel of each Lab does
 
     def __init__(
         self, on_command: Callable[..., None], slider: ipywidgets.IntSlider, fetches_plotly: bool = False
     ) -> None:
-        super().__init__(_slider=slider.model_id, _fetches_plotly=fetches_plotly)
-        self._on_command, self._context, self._context_number = on_command, object(), 0
+        own_id = uuid.uuid4().hex
+        super().__init__(model_id=own_id, _id=own_id, _slider=slider.model_id, _fetches_plotly=fetches_plotly)
+        _follow_the_browsers_shell(self)
+        self._on_command, self._context_number = on_command, -1
+        self._context: object = None
         self.content: Content | None = None  # None while what is shown is out of date
         self.sent_ahead: dict[int, object] = {}  # by point, a stamp of what the browser has
         self.viewers = 0
         self.on_msg(self._on_message)
+
+    def keep_responsive(self, *others: ipywidgets.Widget) -> None:
+        """Have these widgets heard while a cell runs, as this one is. Their handlers may then run on another thread."""
+        for other in others:
+            _follow_the_browsers_shell(other)
+        self._companions = [*self._companions, *(other.model_id for other in others)]
 
     def show(self, content: Content, point: int, context: object = None) -> None:
         """Show this now. Without a context, the browser keeps no other frame."""

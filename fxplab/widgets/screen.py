@@ -105,6 +105,7 @@ class Screen:
             found = follow.debugger(scene)
         if found and self._debugger is None:
             self._debugger = DebuggerWidget(*found)
+            self.panels["samples"].keep_responsive(self._debugger)
         elif found and self._debugger and self._debugger.debugger is not found[0]:
             self._debugger.show(*found)
         self._debugger_box.children = [self._debugger] if found else []

@@ -99,7 +99,7 @@ class State:
                 return state if value else state._with(self.format)
             case "target":
                 return replace(self, target=Target.parse(value).name)
-        model = self.model.with_format(**{trait: value})
+        model = self.model.with_format(**{trait: str(value)})
         line = f"model = model.with_format({trait}={getattr(model, trait)!r})"
         state = replace(self, anchor=model, offset=0, recipe=(*self.python, line))
         return state if self.per_tensor else state._with(self.format)

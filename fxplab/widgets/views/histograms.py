@@ -56,7 +56,8 @@ def values_figure(scene: Scene) -> Figure:
     data = [charts.band("range", low, high), bins("held", edges, shares[HELD] + shares[FLUSHED], BLUE)]
     if tensor.saturated:
         wraps = scene.model.overflow == "wrap" and tensor.role == "layer"
-        data.append(bins("wrapped round" if wraps else "past the range", edges, shares[SATURATED], ORANGE, 0.25))
+        beyond = bins("wrapped round" if wraps else "past the range", edges, shares[SATURATED], ORANGE, 0.25)
+        data.append(beyond | {"showlegend": wraps or not (scene.pinned or tensor.overflowed)})  # it has room for four
         halves = np.split(tensor.values.by_fate[SATURATED] * 100 / tensor.count, 2)
         piles = [(end, _FLOOR, end, half.sum()) for end, half in zip((low, high), halves, strict=True) if half.any()]
         data += [] if wraps else [segments(f"saturated {share_text(tensor.saturated)}", ORANGE, 8, *piles)]

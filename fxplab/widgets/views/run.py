@@ -176,7 +176,12 @@ def _verdict(scene: Scene, outcome: Outcome) -> Markup:
 
 def _by_layer(cost: Cost) -> Figure:
     layers = cost.by_layer_and_kind
-    series = {kind: [counts.get(kind, 0) for counts in layers.values()] for kind in _KINDS}
+    series = {
+        kind.replace("multiply-accumulate", "MAC").replace(" and divide", ""): [
+            counts.get(kind, 0) for counts in layers.values()
+        ]
+        for kind in _KINDS
+    }
     figure = _bars("This setting, by layer and kind", list(layers), series, barmode="stack")
     figure["layout"]["legend"]["traceorder"] = "normal"
     return figure
@@ -200,5 +205,5 @@ def _bars(title: str, layers: list[str], series: Mapping[str, list[int]], **layo
     y = axis(
         "", tickvals=rows, ticktext=[charts.text(layer, 16) for layer in layers], autorange="reversed", showgrid=False
     )
-    margin = {"l": 105, "r": 12, "t": 112, "b": 42, "autoexpand": False}
-    return charts.figure(title, data, axis("instructions"), y, margin=margin, height=160 + 22 * len(rows), **layout)
+    margin = {"l": 100, "r": 12, "t": 112, "b": 42, "autoexpand": False}
+    return charts.figure(title, data, axis("instructions"), y, margin=margin, height=170 + 22 * len(rows), **layout)

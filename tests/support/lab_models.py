@@ -1,0 +1,18 @@
+"""A small regression network with two outputs, for the Lab's tests."""
+
+import numpy as np
+
+from fxplab.graph import RELU, Graph, Node, ops
+from fxplab.model import Model
+from fxplab.simulator.plan import Plan
+
+
+def regression(hidden="hidden"):
+    random = np.random.default_rng(0)
+    weights = {f"{hidden}.weight": random.normal(size=(6, 3)), "total.weight": random.normal(size=(1, 6))}
+    nodes = (
+        Node(hidden, ops.Dense(), ("x", f"{hidden}.weight"), (6,), random.normal(size=6), RELU),
+        Node("total", ops.Dense(), (hidden, "total.weight"), (1,)),
+    )
+    graph = Graph({"x": (3,)}, weights, nodes, (hidden, "total"))
+    return Model(graph, Plan.uniform(graph, "fxp16_13")), random.normal(size=(40, 3))

@@ -1,0 +1,72 @@
+"""Following a sample: the steps that are shown must be the simulator's, and end on the emulator's instruction."""
+
+import numpy as np
+import pytest
+from support.lab_models import regression
+from support.random_networks import random_case
+
+import fxplab
+from fxplab.fixed.exact import Exact
+from fxplab.simulator.follow import Trail, output_errors
+from fxplab.simulator.samples import Samples
+from fxplab.widgets.views.follow import stop_at_source
+
+pytestmark = pytest.mark.filterwarnings("ignore::fxplab.FxpWarning")
+
+
+def trail_of(model, x, sample=0):
+    return Trail(model._simulator, Samples.check(model.graph, x)[sample : sample + 1])
+
+
+def test_the_proposals_multiply():
+    model = fxplab.from_function(lambda a, b: a * b, {"a": (1, 1), "b": (1, 1)}, "fxp16_10")
+    steps = trail_of(model, {"a": [[0.5]], "b": [[0.5]]}).steps(model.graph.outputs[0], (0,))
+    assert (steps.products[0].left, steps.accumulator, steps.shift, steps.stored) == (512, 262144, 10, 256)
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_the_steps_add_up_to_what_is_stored(seed):
+    model, x = random_case(seed)
+    trail, random = trail_of(model, x, seed % 3), np.random.default_rng(seed)
+    for name in set(model.formats) & set(model.graph.producers):
+        for index in (*trail.worst_elements(name, 1), tuple(map(random.integers, model.graph.shapes[name]))):
+            steps = trail.steps(name, index)
+            if steps.products:
+                excess = steps.bias + sum(product.added for product in steps.products) - steps.accumulator
+                assert (excess % 2**32 if model.accumulator == "wrap32" else excess) == 0
+            assert Exact.of(steps.activated).fitted(steps.format, model.overflow).raw == steps.stored
+
+
+@pytest.mark.parametrize("spoilt", ["conv1", "conv2", "fc1"])
+def test_the_culprit_is_the_layer_that_was_spoilt(spoilt):
+    model, x, _ = fxplab.examples.load()
+    model = model.with_format("fxp16_11").with_format("fxp16_18", tensor=spoilt)
+    profile = model.profile(x[:40])
+    trail = trail_of(model, x, np.flatnonzero(profile.predictions != profile.float_predictions)[0])
+    assert trail.culprit(by_prediction=True) == trail.culprit(by_prediction=False) == spoilt
+
+
+def test_output_errors_cover_every_output():
+    model, x = regression()
+    errors = [np.abs(ours.to_float() - theirs) for ours, theirs in zip(model.run(x), model.run_float(x), strict=True)]
+    assert output_errors(model._simulator, Samples.check(model.graph, x)) == pytest.approx(
+        np.hstack(errors).max(axis=1), abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("target, format", [("rv32imp", "fxp16_15"), ("rv64imp-0.9", "fxp8_6"), ("rv32im", "fxp16_11")])
+def test_the_debugger_stops_where_the_value_is_made(target, format):
+    model, x, _ = fxplab.examples.load()
+    model = model.with_format(format)
+    trail, debugger = trail_of(model, x), fxplab.build(model, target).debugger(x[:1])
+    for node in model.graph.nodes:
+        if node.name in model.formats:
+            index = trail.worst_elements(node.name, 1)[0]
+            raw, bits = trail.values(node.name, index)[1], model.formats[node.name].bits
+            stop_at_source(debugger, node.name, index, raw)
+            assert debugger.layer == node.name
+            made = int("".join(lane.bits for lane in reversed(debugger.operands[-1].lanes)), 2)
+            assert raw % 2**bits in [made >> shift & 2**bits - 1 for shift in range(0, 64, bits)], (
+                node.name,
+                debugger.line,
+            )
