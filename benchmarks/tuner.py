@@ -116,6 +116,7 @@ def main() -> None:
     on_all, on_unseen = [["all samples", *heading]], [["unseen 3/4", *heading]]
     times = [["tuning in 8 bits", "seconds", "CPU seconds", "process peak so far, MB"]]
     ratios = [["instructions, tuned / untuned", *TARGETS]]
+    by_quarter = [["tuned 8, calibrated on quarter", "1", "2", "3", "4"]]
     tuned = {}
     for name in sys.argv[1:] or NAMES:  # first, so that the peak is not the peer's or the compiler's
         reference = networks.load(name)
@@ -137,10 +138,14 @@ def main() -> None:
         outputs.insert(2, onnxruntime_int8(name, reference, calibration))
         on_all.append([name, *(score(output, reference, 0) for output in outputs)])
         on_unseen.append([name, *(score(output, reference, len(calibration)) for output in outputs)])
+        others = [
+            fxplab.tune(reference.model, x[start * len(calibration) :][: len(calibration)]) for start in (1, 2, 3)
+        ]
+        by_quarter.append([name, *(score(model.run(x).to_float(), reference, 0) for model in (narrow, *others))])
         for bits, (model, untuned) in pairs.items():
             shares = [instructions(model, x, target) / instructions(untuned, x, target) for target in TARGETS]
             ratios.append([f"{name}, {bits} bits", *(f"{share:.3f}" for share in shares)])
-    print("\n\n".join(map(text_table, (on_all, on_unseen, times, ratios))))
+    print("\n\n".join(map(text_table, (on_all, on_unseen, by_quarter, times, ratios))))
 
 
 if __name__ == "__main__":

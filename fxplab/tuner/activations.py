@@ -1,5 +1,6 @@
 """The search for the formats of inputs and results, by the damage that each candidate does to the output."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +11,7 @@ from fxplab.tuner.groups import Group, is_probabilities, natural_limit, readers
 from fxplab.tuner.probing import Damage, Probe, Trial
 
 FEWEST_TO_CLIP = 8  # with fewer samples, the largest value seen says little about the next
+_VALUES_THAT_SHOW_A_RANGE = 500
 _BITS_TO_SPARE_ONE = 12
 _CLEAR_GAIN = 0.85  # of the noise: a smaller gain may be chance, and does not pay for clipping
 _MOST_STEPS = 24
@@ -39,7 +41,7 @@ def choose_formats(
     choices = [_start(probe, group, peaks, Format(bits, 0, signed=not unsigned.issuperset(group))) for group in groups]
     searched = [choice for choice in choices if choice.peak > 0]
     _try(probe, [(choice, format) for choice in searched for format in (choice.format, finer(choice.format))])
-    climbing = [(choice, finer(choice.format)) for choice in searched if not _why_spare(probe, choice.group, bits)]
+    climbing = [(choice, finer(choice.format)) for choice in searched if _may_clip(probe, choice.group, bits)]
     for _ in range(_MOST_STEPS):
         _try(probe, climbing)
         for choice, format in climbing:
@@ -68,9 +70,14 @@ def _start(probe: Probe, group: Group, peaks: Mapping[str, float], width: Format
 def _why_spare(probe: Probe, group: Group, bits: int) -> str:
     if probe.modes.overflow == "wrap" and any(name not in probe.graph.inputs for name in group):
         return "a larger value would wrap round"
-    if probe.available < FEWEST_TO_CLIP:
+    values_seen = probe.available * math.prod(probe.graph.shapes[group[0]])
+    if probe.available < FEWEST_TO_CLIP and values_seen < _VALUES_THAT_SHOW_A_RANGE:
         return "so few samples may not show the whole range"
     return "other samples may reach further" if bits >= _BITS_TO_SPARE_ONE else ""
+
+
+def _may_clip(probe: Probe, group: Group, bits: int) -> bool:
+    return probe.available >= FEWEST_TO_CLIP and not _why_spare(probe, group, bits)
 
 
 def _try(probe: Probe, candidates: Sequence[tuple[Choice, Format]]) -> None:

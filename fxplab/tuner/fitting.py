@@ -19,8 +19,10 @@ from fxplab.simulator.samples import Samples
 from fxplab.tuner.baseline import POINT_LIMIT, fitting_points
 from fxplab.tuner.rounding import Rows, round_nearest, round_to_fit
 
+_CHANNEL_ALLOWANCE = 0.06  # of the instructions, at about two for each result
 _LIVE_VALUES = 2**23  # held for all samples at once, in float and in fixed point
 _MOST_SAMPLES, _FEWEST_SAMPLES = 1024, 8
+_FEWEST_POSITIONS = 128  # a convolution has many examples of its work in each sample
 _ROW_VALUES, _MOST_ROWS = 2**22, 2**14
 _BITS_FOR_PLAIN_ROUNDING = 12  # from here on, weights are too fine for anything clever to show
 
@@ -121,7 +123,7 @@ class _Layer:
         rows = self._rows().typical(weights, self._bias.reshape(len(weights), 1, -1))
         points = self._points(weights, rows, width)
         steps = np.ldexp(1.0, -points)
-        enough = sum(map(len, self.targets)) >= _FEWEST_SAMPLES
+        enough = sum(map(len, self.targets)) >= _FEWEST_SAMPLES or len(rows) >= _FEWEST_POSITIONS
         rounded, error_left = round_nearest(weights, steps, width), 1.0
         if enough and width.bits < _BITS_FOR_PLAIN_ROUNDING and len(rows) >= _FEWEST_SAMPLES:
             rounded, error_left = round_to_fit(weights, steps, width, rows)
@@ -175,9 +177,19 @@ class _Layer:
             (importance * np.square(round_nearest(weights, np.ldexp(1.0, -each), width) - weights)).sum(axis=1).mean()
             for each in (shared, own)
         )
-        # Points per channel cost an instruction for each result, so they must save more than its own rounding loses.
-        worth = self._result.step**2 / 12 * (2 if width.bits < _BITS_FOR_PLAIN_ROUNDING else 256)
-        return own if shared_error - own_error > worth else shared
+        # Points per channel cost instructions, so they must save more than rounding the result loses anyway.
+        rounding_error = self._result.step**2 / 12
+        factor = 256 if width.bits >= _BITS_FOR_PLAIN_ROUNDING else 2 if self._channels_affordable() else 64
+        return own if shared_error - own_error > factor * rounding_error else shared
+
+    def _channels_affordable(self) -> bool:
+        """Whether this layer and those before it can have points per channel within the network's allowance."""
+        layers = [node for node in self.graph.nodes if isinstance(node.op, ops.Weighted)]
+        per_channel = [
+            node for node in layers if node is self.node or isinstance(self.plan.formats[node.inputs[1]], tuple)
+        ]
+        rough_total = sum(self.graph.multiply_accumulates(node) / 3 + 8 * math.prod(node.shape) for node in layers)
+        return sum(2 * math.prod(node.shape) for node in per_channel) <= _CHANNEL_ALLOWANCE * rough_total
 
     def _finest_useful_points(self, weights: np.ndarray, rows: Rows) -> np.ndarray:
         """Past these, a channel's weights gain nothing that the result can show, or its sums outgrow 32 bits."""

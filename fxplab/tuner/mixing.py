@@ -18,6 +18,7 @@ WIDE = 16
 TARGET = "rv32imp"
 _CURVE_STEPS = 8
 _PRUNING_TRIES = 6
+_LEAST_COST, _WORTH_PRUNING = 0.001, 0.005  # of the instructions; even a free unit changes the layer that writes it
 
 Unit = tuple[str, ...]  # tensors that are widened together
 Mix = frozenset[Unit]
@@ -61,7 +62,8 @@ def mix_widths(search: Search, judge: Judge, bits: int, max_loss: float) -> Mixe
                 middle = (failed + passed) // 2
                 failed, passed = (failed, middle) if within_budget(order[:middle]) else (middle, passed)
             mix = set(order[:passed])
-            for unit in sorted(order[:passed], key=costs.__getitem__, reverse=True)[:_PRUNING_TRIES]:
+            dear = [unit for unit in order[:passed] if costs[unit] >= _WORTH_PRUNING]
+            for unit in sorted(dear, key=costs.__getitem__, reverse=True)[:_PRUNING_TRIES]:
                 mix -= {unit} if within_budget(mix - {unit}) else set()
                 bar.update(1)
     result = _pick(list(mixer.outcomes.values()), max_loss)
@@ -101,13 +103,13 @@ class _Mixer:
         return list(dict.fromkeys(name for node in layers for name in node.inputs if name in self._search.weights))
 
     def widening_order(self) -> tuple[list[Unit], dict[Unit, float]]:
-        """The units, best value first, and the instructions that each is expected to add."""
+        """The units, best value first, and the share of instructions that each is expected to add."""
         narrow, wide = self.outcome(frozenset()), self.outcome(frozenset(self._units))
-        added = {name: wide.by_layer.get(name, 0) - count for name, count in narrow.by_layer.items()}
-        floor = 1e-3 * narrow.figures.instructions  # even a free unit changes the layer that writes it
-        costs = {
-            unit: max(sum(added.get(name, 0) for name in self._layers_slowed_by(unit)), floor) for unit in self._units
-        }
+        costs = {}
+        for unit in self._units:
+            layers = {node.name for name in unit for node in readers(self._graph, name)}
+            added = sum(wide.by_layer.get(name, 0) - narrow.by_layer.get(name, 0) for name in layers)
+            costs[unit] = max(added / narrow.figures.instructions, _LEAST_COST)
         simulator = Simulator(self._graph, narrow.plan)
         damages = self._search.probe.run([trial_of(simulator, unit) for unit in self._units], "Weighing tensors")
         self._harm = {unit: damage.harm for unit, damage in zip(self._units, damages, strict=True)}
@@ -122,9 +124,6 @@ class _Mixer:
                     why = f"in {self._bits} bits it caused {harm / total:.1%} of the damage"
                     lines[name] += f"; widened, as {why}" if name == unit[0] else f"; widened with {unit[0]!r}"
         return replace(plan, reasons=lines)
-
-    def _layers_slowed_by(self, unit: Unit) -> set[str]:
-        return {node.name for name in unit for node in readers(self._graph, name)}
 
     def outcome(self, mix: Mix) -> _Outcome:
         """The tuned plan with these units wide, and its measured figures."""

@@ -15,11 +15,16 @@ from fxplab.tuner.fitting import Adjustment
 _NEGLIGIBLE_DB = 0.05
 
 
-def activation_reason(name: str, choice: Choice) -> str:
+def activation_reason(graph: Graph, name: str, choice: Choice) -> str:
     """For an input or a layer's result."""
     format, tried = choice.format, choice.tried
     if choice.peak == 0:
         return f"{format}: zero on every sample, so any point would do"
+    operands = graph.producers[name].inputs if name in graph.producers else ()
+    if copied := [repr(source) for source in map(graph.source, operands) if source in choice.group]:
+        return (
+            f"{format}: shares the format of {' and '.join(copied)}, whose values (up to {choice.peak:.3g}) it copies"
+        )
     here = tried[format]
     parts = [_coverage(here.saturated[name], format, choice.peak)]
     if choice.partner:
@@ -34,8 +39,8 @@ def activation_reason(name: str, choice: Choice) -> str:
         fine = tried[finer(format)]
         clipped, effect = _amount(fine.saturated[name]), _effect(decibels(here.harm, fine.harm))
         parts.append(f"one more fraction bit would clip {clipped} {effect}")
-    if others := [other for other in choice.group if other != name]:
-        parts.append(f"shared with {others[0]!r}{' and others' * (len(others) > 1)}, as values are only copied")
+    if len(choice.group) > 1:
+        parts.append(f"chosen together with {choice.group[-1]!r}")
     return f"{format}: {'; '.join(parts)}"
 
 
@@ -54,7 +59,9 @@ def _effect(gain: float) -> str:
         return "and lose more"
     if abs(gain) < _NEGLIGIBLE_DB:
         return "and gain nothing"
-    return f"and cost {-gain:.1f} dB at the output" if gain < 0 else f"and gain only {gain:.1f} dB at the output"
+    return (
+        f"and cost {-gain:.1f} dB at the output" if gain < 0 else f"for {gain:.1f} dB at the output: not worth the risk"
+    )
 
 
 def weight_reason(graph: Graph, plan: Plan, name: str, adjustment: Adjustment) -> str:

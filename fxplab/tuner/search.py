@@ -45,7 +45,7 @@ class Search:
         plan, adjustments = fit_weights(
             self.graph, start, self.judge.samples, {name: widths[name] for name in self.weights}
         )
-        lines = {name: reasons.activation_reason(name, choice) for name, choice in choices.items()}
+        lines = {name: reasons.activation_reason(self.graph, name, choice) for name, choice in choices.items()}
         for name in self.weights:
             lines[name] = reasons.weight_reason(self.graph, plan, name, adjustments.get(name, Adjustment()))
         return replace(plan, reasons=lines)

@@ -43,8 +43,8 @@ def split_samples(samples: Samples, bits: int) -> Split:
 
 
 def _outlier_ratio(bits: int) -> int:
-    """Making room for a value this many times the others' would leave them three bits."""
-    return 2 ** max(bits - 3, 5)
+    """Making room for a value this many times the others' would cost them half of 8 bits, or of 16."""
+    return 2 ** max(bits - 8, 4)
 
 
 def _outliers(samples: Samples, bits: int) -> np.ndarray:

@@ -58,13 +58,13 @@ def test_dead_and_vanishing_channels_get_ordinary_points():
 
 
 @pytest.mark.parametrize("size", [1e3, -1e30])
-@pytest.mark.parametrize("count", [5, 200])
-def test_one_huge_value_in_a_sample_is_left_out(size, count):
+@pytest.mark.parametrize(("count", "bits"), [(5, 8), (200, 8), (200, 16)])
+def test_one_huge_value_in_a_sample_is_left_out(size, count, bits):
     spoilt = X[:count].copy()
     spoilt[3, 2] = size
     with pytest.warns(FxpWarning, match="outliers: sample 3,"):
-        tuned = fxplab.tune(two_layers(), spoilt)
-    assert tuned.formats == fxplab.tune(two_layers(), np.delete(spoilt, 3, axis=0)).formats
+        tuned = fxplab.tune(two_layers(), spoilt, bits=bits)
+    assert tuned.formats == fxplab.tune(two_layers(), np.delete(spoilt, 3, axis=0), bits=bits).formats
 
 
 def test_a_huge_input_that_hardly_matters_is_clipped():
