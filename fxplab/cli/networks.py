@@ -12,7 +12,6 @@ from fxplab.errors import FxpError
 from fxplab.files import as_path, replacing
 from fxplab.model import Model
 from fxplab.simulator.samples import predictions
-from fxplab.tuning_report import TuningReport
 
 _TEST_VECTORS = 4  # they take room in the board's memory
 
@@ -32,9 +31,8 @@ def tune(options: argparse.Namespace) -> None:
         keep=options.keep,
     )
     tuned.save(output)
-    report = TuningReport.of(tuned.plan)
-    print(f"{report}\n\nSaved {output}.")
-    if report.budget_met is False:
+    print(f"{tuned.tuning}\n\nSaved {output}.")
+    if tuned.tuning and tuned.tuning.budget_met is False:
         raise FxpError(f"No mix of widths loses {options.max_loss:g} points or fewer. The closest was saved.")
 
 

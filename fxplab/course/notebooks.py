@@ -24,7 +24,8 @@ _TOUR_FOLDERS = (_HOME, _HOME.parent.parent / "notebooks")  # in a wheel, and in
 _BLOCK = re.compile(r"^```python ?([^\n]*)\n(.*?)\n```$", re.MULTILINE | re.DOTALL)
 _SOLUTION = re.compile(r"### BEGIN SOLUTION\n.*?### END SOLUTION", re.DOTALL)
 _HOW_TO_WORK = (
-    "Run each cell with Shift+Enter. At each **Predict**, commit to an answer before you run the next cell. "
+    "Run each cell with Shift+Enter. At each **Predict**, commit to an answer before you run the next cell, "
+    "and only then open its **Why?**. "
     f"In an exercise, replace `{BLANK}`, run that cell, then run the check under it.\n\n"
     "**On Binder, your work is deleted when the session ends**, which it does after a short idle spell. "
     "Keep it with *File → Download*, and bring it back with the upload arrow above the file list."

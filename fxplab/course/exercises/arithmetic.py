@@ -72,6 +72,9 @@ EXERCISES = {
             "The first bit is not a minus sign. It has a weight like the others, only negative.": (
                 lambda pattern, point: (-1) ** int(pattern[0]) * int(pattern[1:], 2) / 2**point
             ),
+            "int(pattern) reads a decimal number. Write int(pattern, 2).": (
+                lambda pattern, point: int(pattern) / 2**point
+            ),
             "That is the raw integer. Divide it by 2**point.": lambda pattern, point: _value_of(pattern, 0),
         },
     ),

@@ -23,7 +23,8 @@ def _vectors(random: Generator, how_many: int, storage: str) -> tuple[Any, ...]:
 
 
 def _dots(x: np.ndarray, *rows: np.ndarray) -> list[int]:
-    return [int(x.astype(np.int64) @ row) for row in rows]
+    """As 32-bit registers hold them."""
+    return [int((x.astype(np.int64) @ row).astype(np.int32)) for row in rows]
 
 
 EXERCISES = {

@@ -63,9 +63,10 @@ EXERCISES = {
             "reshape gives the right shape and scrambles the pixels. Use np.moveaxis.": lambda images, mean, spread: (
                 (images / 255 - mean) / spread
             ).reshape(_prepare(images, mean, spread).shape),
+            "Now subtract the mean, and divide by the spread.": lambda images, mean, spread: _prepare(images, 0, 1),
             "The channels are still last.": lambda images, mean, spread: (images / 255 - mean) / spread,
             "Height and width have changed places too. Use np.moveaxis, not swapaxes.": (
-                lambda *arguments: _prepare(*arguments).swapaxes(2, 3)
+                lambda images, mean, spread: _prepare(images, mean, spread).swapaxes(2, 3)
             ),
             "Scale the pixels to 0 to 1 first.": lambda images, mean, spread: _prepare(images * 255.0, mean, spread),
         },

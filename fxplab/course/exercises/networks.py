@@ -72,9 +72,13 @@ EXERCISES = {
         _sqnr,
         "The signal is `exact`, and the noise the difference. Take 10 * log10 of the ratio of their sums of squares.",
         {
-            "20 * log10 is for amplitudes. These are powers, so use 10.": lambda *signals: 2 * _sqnr(*signals),
-            "np.log is the natural logarithm. Use np.log10.": lambda *signals: np.log(10) * _sqnr(*signals),
-            "The ratio is upside down: signal goes on top.": lambda *signals: -_sqnr(*signals),
+            "20 * log10 is for amplitudes. These are powers, so use 10.": lambda exact, approximate: (
+                2 * _sqnr(exact, approximate)
+            ),
+            "np.log is the natural logarithm. Use np.log10.": lambda exact, approximate: (
+                np.log(10) * _sqnr(exact, approximate)
+            ),
+            "The ratio is upside down: signal goes on top.": lambda exact, approximate: -_sqnr(exact, approximate),
             "The signal is `exact`, not `approximate`.": lambda exact, approximate: _sqnr(approximate, exact),
         },
         tolerance=1e-6,

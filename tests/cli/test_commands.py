@@ -1,0 +1,162 @@
+"""The commands, as a user types them."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import fxplab
+from fxplab import cli
+from fxplab.course.notebooks import TOUR, lesson_names
+from fxplab.riscv import toolchain
+
+LENET = str(fxplab.examples.path("lenet"))
+pytestmark = pytest.mark.filterwarnings("ignore::fxplab.FxpWarning")
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs in a folder that has samples. Gives what was printed, once the status is as expected."""
+    monkeypatch.chdir(tmp_path)
+    _, x, labels = fxplab.examples.load("lenet")
+    np.savez("samples.npz", x=x[:40], labels=labels[:40])
+    np.save("x.npy", x[:40])
+    np.save("labels.npy", labels[:40])
+
+    def run(*arguments, status=0):
+        given = cli.main(arguments)
+        out, err = capsys.readouterr()
+        assert given == status, err
+        if status:
+            assert err.split("\r")[-1].startswith("fxplab: error: ") and err.count("\n") == 1, err
+        return out + err
+
+    return run
+
+
+def test_tune_then_run_then_build(command, tmp_path):
+    assert "format and reason" in command("tune", LENET, "samples.npz", "--bits", "8")
+    model, x = fxplab.load("lenet-tuned.fxp"), np.load("x.npy")
+    assert model.formats == fxplab.tune(fxplab.load(LENET), x, np.load("labels.npy")).formats
+
+    said = command("run", "lenet-tuned.fxp", "x.npy", "--labels", "labels.npy", "--limit", "7", "-o", "out.npz")
+    assert f"{fxplab.build(model).emulate(x[:7]).instructions / 7:,.0f} instructions" in said
+    assert f"accuracy {model.profile(x[:7], np.load('labels.npy')[:7]).accuracy:.1%}" in said
+    with np.load("out.npz") as saved:
+        assert np.array_equal(saved["raw"], model.run(x[:7]).raw)
+        assert np.array_equal(saved["output"], model.run(x[:7]).to_float())
+
+    command("build", "lenet-tuned.fxp", "x.npy", "--target", "rv64im", "--name", "shoes", "--elf", "shoes.elf")
+    assert "shoes_run" in (tmp_path / "lenet-tuned-rv64im" / "shoes.h").read_text()
+    assert "#define SHOES_VECTORS 4" in (tmp_path / "lenet-tuned-rv64im" / "shoes_vectors.h").read_text()
+    machine = fxplab.Machine("rv64im")
+    machine.load((tmp_path / "shoes.elf").read_bytes())
+    machine.run()
+    assert machine.read("begin_signature", 10) == model.run(x[:1]).raw.tobytes()
+
+
+def test_format_and_modes_reach_the_program(command):
+    command("run", "example:lenet", "--limit=3", "--format=fxp8_5", "--rounding=nearest", "--overflow=wrap", "-o=o.npz")
+    model, x, _ = fxplab.examples.load("lenet")
+    assert np.array_equal(np.load("o.npz")["raw"], model.with_format("fxp8_5", "nearest", "wrap").run(x[:3]).raw)
+
+
+def test_float_and_profile(command):
+    said = command("run", "example:lenet", "--limit", "2", "--format", "float32", "--target", "rv32imf", "--profile")
+    assert "Accuracy" in said and "By layer" in said
+
+
+def test_several_inputs_and_outputs(command):
+    model = fxplab.from_function(lambda x, y: (x * y, x + y), {"x": (1, 2), "y": (1, 2)}, "fxp16_10")
+    model.save("two.fxp")
+    np.savez("two.npz", x=[[0.5, 1.0]], y=[[0.5, -2.0]])  # here `y` is an input, not the labels
+    command("run", "two.fxp", "two.npz", "-o", "out.npz")
+    with np.load("out.npz") as saved:
+        assert saved["output"].tolist() == [[0.25, -2.0]] and saved["output_1"].tolist() == [[1.0, -1.0]]
+    assert "['x', 'y']" in command("run", "two.fxp", "x.npy", status=1)
+
+
+def test_a_shape_that_the_file_lacks_comes_from_the_samples_or_the_option(command, tmp_path):
+    symbol = json.loads(fxplab.examples.path("lenet").read_text())
+    symbol["nodes"][0].pop("attrs", None)
+    (tmp_path / "bare-symbol.json").write_text(json.dumps(symbol))
+    (tmp_path / "bare-0000.params").write_bytes(fxplab.examples.path().with_name("lenet-0000.params").read_bytes())
+    assert "--shape" in command("build", "bare-symbol.json", status=1)
+    assert "same bits" in command("run", "bare-symbol.json", "samples.npz", "--limit", "1")
+    for shape in ("1,1,28,28", "data=1x1x28x28"):
+        assert "bare-rv32imp" in command("build", "bare-symbol.json", "--shape", shape)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "said"),
+    [
+        ("fly", 2, "invalid choice"),
+        ("run", 2, "MODEL"),
+        ("run example:lenet --fast", 2, "--fast"),
+        ("run example:lenet --limit 0", 2, "positive"),
+        ("run example:lenet --target arm", 2, "rv32imp-0.9"),
+        ("build net.onnx --shape 1,a", 2, "--shape"),
+        ("run example:vgg", 1, "no example"),
+        ("run missing.onnx x.npy", 1, "missing.onnx"),
+        ("run example:lenet missing.npy", 1, "does not exist"),
+        ("run example:lenet .", 1, "not a file"),
+        ("run example:lenet labels.npy", 1, "takes shape"),
+        ("run example:lenet --labels labels.npy", 1, "40 labels"),
+        ("run example:lenet --format q15", 1, "not a fixed-point format"),
+        ("run example:lenet --limit 1 --spike ./no-spike", 1, "Spike was not found"),
+        ("run example:lenet x.npy -o x.npy", 1, "overwritten"),
+        ("tune example:lenet -o nowhere/a.fxp", 1, "folder that exists"),
+        ("tune example:lenet --bits 1", 1, "bits"),
+        ("build example:lenet --name 2fast", 1, "name a model in C"),
+        ("build example:lenet -o x.npy", 1, "Cannot make"),
+        ("notebooks x.npy", 1, "Cannot make"),
+        ("lab mine", 1, "--dir mine"),
+    ],
+)
+def test_an_error_is_one_line(command, arguments, status, said):
+    assert said in command(*arguments.split(), status=status)
+
+
+def test_samples_are_needed_to_tune(command):
+    assert "needs samples" in command("tune", LENET, status=1)
+
+
+def test_damaged_and_pickled_samples_are_refused(command, tmp_path):
+    np.save("pickled.npy", np.array([{}], object))
+    np.savez("pickled.npz", x=np.array([{}], object))
+    np.savez("vague.npz", a=[1], b=[2])
+    np.save("words.npy", np.array(["a"]))
+    (tmp_path / "empty.npy").touch()
+    (tmp_path / "text.npy").write_text("1, 2, 3")
+    for name in ("x.npy", "samples.npz"):
+        (tmp_path / f"cut-{name}").write_bytes((tmp_path / name).read_bytes()[:5000])
+    for name in ("pickled.npy", "pickled.npz", "vague.npz", "empty.npy", "text.npy", "cut-x.npy", "cut-samples.npz"):
+        assert name in command("run", "example:lenet", name, status=1)
+    command("run", "example:lenet", "words.npy", status=1)
+
+
+def test_notebooks_never_overwrite_and_have_solutions_only_when_asked(command, tmp_path):
+    command("notebooks", "class/week 1")
+    folder, first = tmp_path / "class" / "week 1", f"{lesson_names()[0]}.ipynb"
+    assert sorted(path.name for path in folder.iterdir()) == [TOUR, *(f"{name}.ipynb" for name in lesson_names())]
+    assert not any(b"SOLUTION" in path.read_bytes() for path in folder.iterdir())
+    (folder / TOUR).write_text("my work")
+    (folder / first).unlink()
+    assert "Wrote 1 notebook with solutions" in command("notebooks", str(folder), "--solutions")
+    assert (folder / TOUR).read_text() == "my work" and b"SOLUTION" in (folder / first).read_bytes()
+
+
+def test_doctor_names_what_is_broken_and_its_remedy(command, monkeypatch, tmp_path):
+    assert "FAILED" not in command("doctor")
+    monkeypatch.setattr(toolchain, "zig", lambda: tmp_path / "gone")
+    monkeypatch.setattr("jupyter_core.paths.jupyter_path", lambda *_: [str(tmp_path)])
+    said = command("doctor", status=1)
+    assert "FAILED  toolchain" in said and "--force-reinstall --no-deps ziglang" in said
+    assert "JupyterLab cannot find" in said and "ok      emulator" in said
+
+
+def test_the_module_is_the_command():
+    done = subprocess.run([sys.executable, "-m", "fxplab", "run", "example:"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
