@@ -47,9 +47,7 @@ class FunctionExercise:
             except Exception as error:  # whatever a student's code raises is a wrong answer, not a broken check
                 return Verdict("wrong", f"{_call_text(answer, arguments)} {_failure(error, answer)}", self.hint)
         if all(result is None for result in results):
-            return Verdict(
-                "blank", "The function has no `return` yet. Printing is not enough. Edit it, and run its cell."
-            )
+            return Verdict("blank", "The function returns nothing yet. Give it a return, and run its cell again.")
         for arguments, result in zip(calls, results, strict=True):
             if not self._same(result, wanted := self.compared(self.right(*arguments))):
                 finding = f"{_call_text(answer, arguments)} gave {_text(result)}, but should give {_text(wanted)}."

@@ -12,6 +12,7 @@ from fxplab.tabular import html_table
 from fxplab.widgets.charts import PALETTE
 
 _LONGEST_FIGURE = 16
+_COLOURS = (*PALETTE, "#332288", "#882255", "#000000")  # enough for every kind of instruction
 
 
 def lines(x: Any, curves: Mapping[str, Any], x_title: str, y_title: str) -> go.Figure:
@@ -49,7 +50,7 @@ def _cell_text(value: object) -> str:
 def _figure(data: Sequence[Any], x_title: str, y_title: str) -> go.Figure:
     return go.Figure(data).update_layout(
         template="none",
-        colorway=PALETTE,
+        colorway=_COLOURS,
         height=340,
         margin={"t": 20, "b": 50},
         xaxis={"title": x_title, "automargin": True},
