@@ -43,7 +43,8 @@ def explained(error: Exception) -> FxpError:
 
 
 def _start(work: Callable[[], None]) -> None:
-    threading.Thread(target=work, name=_THREAD_NAME, daemon=True).start()
+    if not _exiting.is_set():  # by then Python would wait for ever for the thread to start
+        threading.Thread(target=work, name=_THREAD_NAME, daemon=True).start()
 
 
 @atexit.register

@@ -27,9 +27,11 @@ def width_list(bits: int) -> widgets.Dropdown:
 
 
 def move(slider: widgets.IntSlider, point: int, points: range) -> None:
-    """Set the slider and its ends, in one message to the browser."""
-    with slider.hold_sync(), slider.hold_trait_notifications():
-        slider.min, slider.max, slider.value = points[0], points[-1], point
+    """Set the slider and its ends."""
+    # In three steps: given all at once, the browser may clamp the value to the old ends and send that back.
+    slider.min, slider.max = min(slider.min, points[0]), max(slider.max, points[-1])
+    slider.value = point
+    slider.min, slider.max = points[0], points[-1]
 
 
 class Controls:

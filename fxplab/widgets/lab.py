@@ -128,6 +128,9 @@ class Lab(widgets.VBox):
                 self._screen.close()
                 super().close()
 
+    def __del__(self) -> None:
+        """Nothing: an open widget is freed only as Python exits, when a stopped thread may hold the lock."""
+
     def __repr__(self) -> str:
         return f"<Lab: {setting_text(self.model)}; {len(self._data.samples):,} samples>"
 

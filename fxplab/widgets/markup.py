@@ -95,7 +95,9 @@ def word(format: Format, cells: Sequence[Markup], fill: str = "0", draggable: bo
     whole = max(format.integer_bits, 0)
     mark = tag("span.point", title="the point: drag it" if draggable else None, data_point=draggable and format.point)
     before, after = implied("0", -format.point), implied(fill, -format.integer_bits)
-    return tag("span.word", list(cells[:whole]), before, mark, after, list(cells[whole:]))
+    return tag(
+        f"span.word.{'long' * (format.bits > 20)}", list(cells[:whole]), before, mark, after, list(cells[whole:])
+    )
 
 
 def bit_kind(format: Format, position: int) -> str:

@@ -3,6 +3,8 @@
 import itertools
 import json
 import random
+import subprocess
+import sys
 import threading
 from xml.etree import ElementTree
 
@@ -241,6 +243,13 @@ def test_run_notices_bits_that_differ(lab, monkeypatch):
     )
     click(lab, "Run")
     assert "The bits differ" in shown(lab, "run")
+
+
+@pytest.mark.parametrize("ending", ["lab.wait()", "lab.point = 3"])
+def test_a_script_with_a_lab_exits_cleanly(ending):
+    script = f"import fxplab\nmodel, x, _ = fxplab.examples.load()\nlab = fxplab.Lab(model, x[:30])\n{ending}"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=90)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def check_every_view(lab):

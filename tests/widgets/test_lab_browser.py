@@ -196,6 +196,9 @@ def test_tuning_pinning_undo_and_a_bad_format(lab):
     expect(lab).to_contain_text("fxp8_7 for every tensor")
     in_kernel(lab.page, "setattr(lab, 'point', 3)")
     expect(lab.locator(".widget-readout")).to_have_text("3")
+    lab.get_by_label("width").select_option("32 bits")  # the new point lies past the slider's old end
+    expect(open_tab(lab, "Values")).to_contain_text("Values of fc2")
+    assert in_kernel(lab.page, "lab.point") == lab.locator(".widget-readout").inner_text() == "27"
 
 
 def test_plots_follow_the_dark_theme(lab):

@@ -13,7 +13,7 @@ from fxplab.widgets.scene import Scene
 from fxplab.widgets.views.histograms import power_ticks
 
 _ROW, _ROW_WITH_REASON = 22, 58
-_ABOVE, _BELOW = 30, 42  # the stylesheet leaves as much above the columns beside the plot
+_ABOVE, _BELOW = 44, 42  # the stylesheet leaves as much above the columns beside the plot
 
 
 def layers(scene: Scene) -> Content:
