@@ -8,8 +8,9 @@ import pytest
 import support
 from support import qemu
 
+from fxplab import host
 from fxplab.emulator import Executable, Machine, core
-from fxplab.emulator.engine import host, translations
+from fxplab.emulator.engine import translations
 from fxplab.emulator.machine import ENGINES
 from fxplab.riscv import TARGETS
 from fxplab.riscv.instruction import Kind

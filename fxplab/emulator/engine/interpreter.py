@@ -15,9 +15,9 @@ import numpy as np
 from fxplab.emulator.engine.cells import access_bytes, destination_cell, register_bits, source_cell
 from fxplab.emulator.engine.floats import NEAREST_AWAY, NEAREST_EVEN
 from fxplab.emulator.engine.handler import CONVENTION, Handler
-from fxplab.emulator.engine.host import HostCode, compile_cached
 from fxplab.emulator.engine.layout import PLAIN_CSRS, SLOT, STACK_POINTER, TOHOST_SIZE, Cell, Stop, slot_offset
 from fxplab.emulator.engine.lowering import Lowering, Source
+from fxplab.host import HostCode, compile_cached
 from fxplab.riscv.instruction import Instruction, Kind
 from fxplab.riscv.syntax import CSR_NAMES, DYNAMIC_ROUNDING
 from fxplab.riscv.table import decode, instructions

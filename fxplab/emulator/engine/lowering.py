@@ -7,7 +7,8 @@ of it, and only steps such as a right shift or a comparison ask for the whole of
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from fxplab.emulator.engine import floats, host
+from fxplab import host
+from fxplab.emulator.engine import floats
 from fxplab.emulator.engine.handler import Handler, lanes_type
 from fxplab.emulator.engine.layout import Cell
 from fxplab.riscv.lanes import Lanes, bits_for

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fxplab.emulator.engine.host import HostCode, compile_cached, compile_ir
 from fxplab.emulator.engine.traces import Operation, find_traces
 from fxplab.emulator.engine.translator import MemoryMap, symbol, translate
+from fxplab.host import HostCode, compile_cached, compile_ir
 from fxplab.riscv.targets import Target
 
 # An instruction is hot once interpreting it has taken about as long as translating it would.

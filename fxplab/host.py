@@ -1,4 +1,4 @@
-"""Compiling LLVM IR for the computer that runs the emulator, and loading the result."""
+"""Compiling LLVM IR for the computer that we run on, and loading the result."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -41,6 +41,11 @@ def is_x86() -> bool:
     return _processor()[0].startswith("x86_64")
 
 
+def has_wide_vectors() -> bool:
+    """Whether the host has 32 vector registers of 64 bytes."""
+    return "+avx512f" in _processor()[2]
+
+
 @cache
 def _processor() -> tuple[str, str, str]:
     with _LOCK:
@@ -53,21 +58,24 @@ def _processor() -> tuple[str, str, str]:
         return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
 
 
-def _target_machine() -> llvm.TargetMachine:
+def _target_machine(optimize: bool = False) -> llvm.TargetMachine:
     triple, name, features = _processor()
-    return llvm.Target.from_triple(triple).create_target_machine(name, features, opt=1, jit=True)
+    return llvm.Target.from_triple(triple).create_target_machine(name, features, opt=2 if optimize else 1, jit=True)
 
 
-def compile_cached(key: Iterable[str | bytes], make_ir: Callable[[], str]) -> bytes:
+def compile_cached(key: Iterable[str | bytes], make_ir: Callable[[], str], optimize: bool = False) -> bytes:
     """An object file from the disk cache, or else from new IR. `key` must cover all that the IR depends on."""
-    return cached(["host code", llvmlite.__version__, *_processor(), *key], lambda: compile_ir(make_ir()))
+    return cached(["host code", llvmlite.__version__, *_processor(), *key], lambda: compile_ir(make_ir(), optimize))
 
 
-def compile_ir(source: str) -> bytes:
-    """An object file for the host."""
-    # A context of its own gives LLVM's memory back. No passes run: the IR is written as they would leave it.
+def compile_ir(source: str, optimize: bool = False) -> bytes:
+    """An object file for the host. The emulator's IR needs no passes: it is written as they would leave it."""
+    # A context of its own gives LLVM's memory back.
     with _LOCK, llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.verify()
-        with _target_machine() as machine:
+        with _target_machine(optimize) as machine:
             module.triple, module.data_layout = _processor()[0], str(machine.target_data)
+            if optimize:
+                passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+                passes.getModulePassManager().run(module, passes)
             return machine.emit_object(module)
