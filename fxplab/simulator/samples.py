@@ -76,6 +76,8 @@ def _batch(name: str, values: Any, shape: Shape) -> np.ndarray:
         return batch[None]
     if batch.shape[:1] == (0,):
         raise FxpError(f"There are no samples for input {name!r}. Pass at least one, of shape {shape}.")
+    if batch.ndim > 2 and shape == (math.prod(batch.shape[1:]),):
+        return batch.reshape(len(batch), -1)  # as MXNet's dense layer would: a checkpoint shows only the flat length
     if batch.shape[1:] != shape or batch.ndim == 0:
         wanted = ", ".join(["N", *map(str, shape)])
         raise FxpError(f"Input {name!r} takes shape ({wanted}), but got {batch.shape}. {_advice(batch.shape, shape)}")

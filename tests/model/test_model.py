@@ -170,3 +170,8 @@ def test_a_failing_chunk_stops_the_rest_and_leaves_nothing_behind():
         for_each(work, (slice(start, start + 1) for start in range(1000)), lambda span: None)
     assert len(started) < 20
     assert (threading.active_count(), threadpool_info()) == before
+
+
+def test_a_flat_input_takes_samples_of_any_shape_with_as_many_values():
+    model, x = fxplab.from_function(lambda a: a + a, {"a": (1, 6)}, "fxp16_8"), np.arange(12.0).reshape(2, 1, 2, 3)
+    np.testing.assert_array_equal(model.run(x).to_float(), 2 * x.reshape(2, 6))
