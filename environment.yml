@@ -6,7 +6,7 @@ dependencies:
   - python=3.11
   - numpy=1.23.5
   - jupyterlab>=4.4
-  - ipykernel>=7.0
+  - ipykernel>=7.1
   - ipywidgets>=8.1.5
   - pip
   - pip:

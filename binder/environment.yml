@@ -6,6 +6,6 @@ dependencies:
   - numpy=1.23.5
   # Binder's base image has older ones.
   - jupyterlab>=4.4
-  - ipykernel>=7.0
+  - ipykernel>=7.1
   - ipywidgets>=8.1.5
   - pip
