@@ -1,6 +1,7 @@
 """Compiling LLVM IR for the computer that we run on, and loading the result."""
 
 import threading
+import weakref
 from collections.abc import Callable, Iterable
 from functools import cache
 
@@ -17,8 +18,10 @@ class HostCode:
 
     def __init__(self, code: bytes) -> None:
         with _LOCK:
-            self._context = llvm.create_context()
-            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", self._context), _target_machine())
+            context = llvm.create_context()
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", context), _target_machine())
+            # Not at exit, when another thread may still be running the code.
+            weakref.finalize(self, _free, self._engine, context).atexit = False
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
 
@@ -29,10 +32,10 @@ class HostCode:
         assert address, f"{function} was not compiled"
         return address
 
-    def __del__(self) -> None:
-        # The engine's module lives in the context, so the engine has to go first.
-        if hasattr(self, "_engine"):
-            self._engine.close()
+
+def _free(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:
+    engine.close()  # first, since its module lives in the context
+    context.close()
 
 
 @cache
