@@ -55,11 +55,11 @@ class Lab(widgets.VBox):
     point, bits, rounding, overflow = (_Setting() for _ in range(4))
     accumulator, target, tensor, per_tensor = (_Setting() for _ in range(4))
 
-    def __init__(self, model: Model, x: Any, labels: Any = None, class_names: Sequence[str] = ()) -> None:
+    def __init__(self, model: Model, x: Any, labels: Any = None, class_names: Sequence[str] | None = None) -> None:
         self._state = self._previous = State.of(model)
         samples = Samples.check(model.graph, x)
         samples.require_finite()
-        names = tuple(map(str, class_names)) or model.class_names
+        names = model.class_names if class_names is None else tuple(map(str, class_names))
         self._data = Data(samples, check_labels(model.graph, labels, len(samples)), names)
         self._lock = threading.RLock()  # JupyterLab runs handlers on a second thread, and results come from others
         self._choices, self._history = Choices(), deque[State](maxlen=_UNDO_STEPS)
@@ -180,7 +180,7 @@ class Lab(widgets.VBox):
     def _check_trait(self, proposal: Any) -> Any:
         with self._lock:
             name = proposal.trait.name
-            return proposal.value if self._syncing else self._state.changed(name, proposal.value).traits[name]
+            return self._state.changed(name, proposal.value).traits[name]
 
     @traitlets.observe(*_TRAITS)
     def _on_trait(self, change: Any) -> None:

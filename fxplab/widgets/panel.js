@@ -157,7 +157,7 @@ async function render({ model, el }) {
   }
 
   function draw() {
-    const frame = frames.get(slider.get("value"));
+    const frame = frames.get(slider.get("value")) ?? frames.get("any");
     root.setAttribute("aria-busy", String(!frame));
     if (!frame) return;
     if (frame.html !== shown.html) {

@@ -68,11 +68,12 @@ class Panel(anywidget.AnyWidget):
 
     def show(self, content: Content, point: int, context: object = None) -> None:
         """Show this now. Without a context, the browser keeps no other frame."""
-        if content == self.content and point == self._frame["point"] and context == self._context:
+        position = point if content.html else "any"  # an empty panel need not hear of every step
+        if content == self.content and position == self._frame["point"] and context == self._context:
             return
         self._enter(context)
         self.content = content
-        self._frame = self._framed(content, point)
+        self._frame = self._framed(content, position)
 
     def show_stale(self, context: object = None) -> None:
         """Dim what is shown, until there is something current."""
@@ -89,7 +90,7 @@ class Panel(anywidget.AnyWidget):
         if context is None or context != self._context:
             self._context, self._context_number, self.sent_ahead = context, next(_serials), {}
 
-    def _framed(self, content: Content, point: int) -> dict[str, Any]:
+    def _framed(self, content: Content, point: int | str) -> dict[str, Any]:
         return {"context": self._context_number, "point": point, "html": str(content.html), "figures": content.figures}
 
     def _on_message(self, _widget: object, message: list[Any], _buffers: object) -> None:
