@@ -10,4 +10,6 @@ def progress_bar(total: int, what: str, unit: str = "sample", show: bool = True)
     """A context manager with `update(count)`."""
     from tqdm import tqdm  # the plain one: a widget would leave its state behind in saved notebooks
 
-    return tqdm(total=total, desc=what, unit=unit, delay=_QUIET_SECONDS, leave=False, disable=not show, file=sys.stderr)
+    # A notebook paints standard error red, even once the bar is gone.
+    stream = sys.stdout if type(sys.stdout).__module__.startswith("ipykernel") else sys.stderr
+    return tqdm(total=total, desc=what, unit=unit, delay=_QUIET_SECONDS, leave=False, disable=not show, file=stream)

@@ -1,2 +1,0 @@
-def pytest_configure(config):
-    config.addinivalue_line("markers", "notebook: executes a notebook in a fresh kernel")
