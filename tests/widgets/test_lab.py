@@ -124,6 +124,7 @@ def test_an_observer_hears_of_every_change_and_may_make_its_own(lab):
 
 
 def test_with_mixed_formats_the_slider_moves_one_tensor_and_back(lenet, tuned):
+    tuned = tuned.with_format(["fxp8_7", "fxp8_9"] * 8, tensor="conv2.weight")
     lab = fxplab.Lab(tuned, *lenet[1:])
     lab.tensor = "conv2.weight"
     lab.point += 1
