@@ -23,6 +23,7 @@ class HostFunction:
         self._run = ctypes.CFUNCTYPE(None)(self._code.address("run"))
 
     def __call__(self, *arguments: np.ndarray | int) -> None:
+        """Run it, without holding the GIL."""
         self._run(*map(_argument, arguments))
 
 

@@ -1,6 +1,5 @@
 """What fixed point did to a network on some samples."""
 
-import html
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import numpy as np
 from fxplab.errors import FxpError
 from fxplab.simulator.histogram import Histogram
 from fxplab.simulator.plan import TensorFormat, format_text
+from fxplab.tabular import html_table, text_table
 
 
 def decibels(signal: float, noise: float) -> float:
@@ -103,7 +103,7 @@ class TensorProfile:
         return cause if loss else "none"
 
     def __repr__(self) -> str:
-        return _text_table([_COLUMNS, _cells(self)])
+        return text_table([_COLUMNS, _cells(self)])
 
 
 _COLUMNS = (
@@ -114,7 +114,7 @@ _COLUMNS = (
 
 def _cells(tensor: TensorProfile) -> tuple[str, ...]:
     return (
-        tensor.name if tensor.name.isprintable() else repr(tensor.name),
+        tensor.name,
         format_text(tensor.format),
         *(share_text(share) for share in (tensor.saturated, tensor.flushed, tensor.overflowed)),
         *(f"{ratio:.1f}" for ratio in (tensor.sqnr, tensor.own_sqnr, tensor.inherited_sqnr)),
@@ -126,11 +126,6 @@ def _cells(tensor: TensorProfile) -> tuple[str, ...]:
 def share_text(share: float) -> str:
     """A percentage that never shows a little as nothing."""
     return "0" if share == 0 else "<0.01%" if share < 1e-4 else f"{share:.2%}"
-
-
-def _text_table(rows: list[tuple[str, ...]]) -> str:
-    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -183,14 +178,10 @@ class Profile(Mapping[str, TensorProfile]):
         return "; ".join(parts)
 
     def __repr__(self) -> str:
-        return f"{_text_table([_COLUMNS, *map(_cells, self.tensors.values())])}\n{self._summary()}"
+        return f"{text_table([_COLUMNS, *map(_cells, self.tensors.values())])}\n{self._summary()}"
 
     def _repr_html_(self) -> str:
-        def row(tag: str, cells: tuple[str, ...]) -> str:
-            return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
-
-        body = "".join(row("td", _cells(tensor)) for tensor in self.tensors.values())
-        return f"<table><thead>{row('th', _COLUMNS)}</thead><tbody>{body}</tbody></table><p>{self._summary()}</p>"
+        return f"{html_table([_COLUMNS, *map(_cells, self.tensors.values())])}<p>{self._summary()}</p>"
 
 
 class _NoSuchTensor(FxpError, KeyError):
