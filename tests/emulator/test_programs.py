@@ -147,6 +147,30 @@ def test_dot_products_on_a_host_that_is_not_x86(target, monkeypatch):
     check_engines(qemu.build(str(RandomProgram(target, "portable")), "assembly", target), target, against_qemu=False)
 
 
+@pytest.mark.parametrize("is_x86", [host.is_x86(), False])
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("target", [TARGETS["rv32imp-0.9"], TARGETS["rv64imp-0.9"]], ids=str)
+def test_runs_of_saturating_dot_products(target, seed, is_x86, monkeypatch):
+    """Sums of every size, which may saturate and come back within one round of the loop."""
+    Machine(target)
+    monkeypatch.setattr(host, "is_x86", lambda: is_x86)
+    rng, cases, rounds, kmada = random.Random(seed), 400, 4, instructions(target)["kmada"]
+    load, store = ("lw", "sw") if target.xlen == 32 else ("ld", "sd")
+    lines = [".globl main", "main:", "la a0, inputs", "la a1, outputs", f"li a2, {cases}", "again:"]
+    lines += [f"{load} x13, 0(a0)", f"{load} x14, 8(a0)", "addi a0, a0, 16", f"li t0, {rounds}", "1:"]
+    lines += [f"{load} x{15 + each}, {8 * each}(a0)" for each in range(3)]
+    lines += [f".word {kmada.encode(rd=rd, rs1=15, rs2=rs2)}" for rd, rs2 in ((13, 16), (14, 16), (13, 17))]
+    lines += ["addi a0, a0, 24", "addi t0, t0, -1", "bnez t0, 1b", "csrrw t1, vxsat, zero"]
+    lines += [f"{store} x13, 0(a1)", f"{store} x14, 8(a1)", f"{store} t1, 16(a1)", "addi a1, a1, 24"]
+    lines += ["addi a2, a2, -1", "bnez a2, again", "ret", ".data", ".balign 8", "inputs:"]
+    for _ in range(cases):
+        start, factor = 2 ** rng.choice([20, 30, 31]), 2 ** rng.choice([10, 14, 14, 15])
+        lines += [f".word {rng.choice([-start, start - 1, rng.randrange(-start, start)])}" for _ in range(4)]
+        lines += [f".half {rng.choice([-factor, rng.randrange(-factor, factor)])}" for _ in range(12 * rounds)]
+    lines += ['.section .signature, "aw"', f"outputs: .zero {24 * cases}"]
+    check_engines(qemu.build("\n".join(lines) + "\n", "assembly", target), target, against_qemu=False)
+
+
 @pytest.mark.parametrize("seed", SEEDS[::2])
 @pytest.mark.parametrize("target", [TARGETS["rv32imf"], TARGETS["rv64imf"]], ids=str)
 def test_every_float_instruction_in_every_rounding_mode(target, seed):

@@ -41,6 +41,10 @@ class PartialSums:
         """The vector's LLVM type."""
         return lanes_type(self.count, self.bits)
 
+    def each(self, number: int) -> str:
+        """A constant of that type."""
+        return str(number) if self.count == 1 else f"splat (i{self.bits} {number})"
+
 
 class Lowering:
     """Adds the steps of one instruction to a handler, and the setting of vxsat.

@@ -14,10 +14,14 @@ _ALWAYS_ZERO = (Cell.ZERO, Cell.ZERO + 1)
 
 @dataclass(frozen=True)
 class Owed:
-    """Products that dot products such as `operation` have yet to add to its rd."""
+    """Products that dot products such as `operation` have yet to add to its rd.
+
+    With a `bias`, the sums began from rd plus that, and so take its place.
+    """
 
     operation: Operation
     sums: PartialSums
+    bias: int = 0
 
 
 class RegisterCache:
@@ -73,10 +77,11 @@ class RegisterCache:
         cell = operation.written[0]
         earlier = self.owed.get(cell)
         if earlier and earlier.operation.row is operation.row:
-            sums = replace(sums, vector=self.code.value(f"add {sums.kind} {earlier.sums.vector}, {sums.vector}"))
+            total = self.code.value(f"add {sums.kind} {earlier.sums.vector}, {sums.vector}")
+            self.owed[cell] = replace(earlier, sums=replace(sums, vector=total))
         else:
             self._settle(operation.written)
-        self.owed[cell] = Owed(operation, sums)
+            self.owed[cell] = Owed(operation, sums)
 
     def save(self, cells: Iterable[int]) -> None:
         """Bring these cells up to date in the state."""
@@ -92,6 +97,9 @@ class RegisterCache:
     def _pay(self, owed: Owed) -> None:
         code, result = self.code, owed.operation.row.types["rd"]
         kind, whole = lanes_type(result.count, result.bits), f"i{result.total_bits}"
-        before = code.value(f"bitcast {whole} {self.source(owed.operation, 'rd')[0]} to {kind}")
+        if owed.bias:
+            before = replace(owed.sums, count=result.count).each(-owed.bias)
+        else:
+            before = code.value(f"bitcast {whole} {self.source(owed.operation, 'rd')[0]} to {kind}")
         after = code.value(f"add {kind} {before}, {Lowering(code, {}).finish_sums(owed.sums, result.count)}")
         self.write(owed.operation, code.value(f"bitcast {kind} {after} to {whole}"))

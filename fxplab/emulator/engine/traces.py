@@ -35,8 +35,8 @@ class Operation:
 
     @property
     def cost(self) -> int:
-        """Roughly how long LLVM takes over it. A saturating accumulation has a branch of its own."""
-        return 6 if self.row.saturates_result and "rd" in self.row.sources else 1
+        """Roughly how long LLVM takes over it. A saturating accumulation needs a check besides."""
+        return 2 if self.row.saturates_result and "rd" in self.row.sources else 1
 
     @property
     def written(self) -> range:

@@ -4,16 +4,16 @@ Registers are brought up to date in the state at the end of each segment, except
 that it carries round in the host's registers until it ends.
 """
 
-from collections import defaultdict
 from collections.abc import Set
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 
+from fxplab.emulator.engine import dot_products
 from fxplab.emulator.engine.cells import access_bytes
 from fxplab.emulator.engine.floats import NEAREST_EVEN
 from fxplab.emulator.engine.handler import Handler
 from fxplab.emulator.engine.layout import Cell
-from fxplab.emulator.engine.lowering import Lowering, PartialSums
+from fxplab.emulator.engine.lowering import Lowering
 from fxplab.emulator.engine.register_cache import RegisterCache
 from fxplab.emulator.engine.traces import AT_ENTRY, Operation, Segment, Window, split
 from fxplab.riscv.instruction import Instruction, Kind
@@ -82,7 +82,7 @@ class _TraceHandler:
 
     def _loop(self, segment: Segment) -> None:
         code, registers = self.code, self.registers
-        gathering = _gathering(segment)
+        gathering = dot_products.gathering(segment)
         accumulators = {cell for operation in gathering for cell in operation.written}
         carried = sorted(_carried_cells(segment) - accumulators)
         initial = {cell: registers.read(cell) for cell in carried}
@@ -94,7 +94,7 @@ class _TraceHandler:
         self.fuel = "%" + code.new_name()
         registers.values = {cell: "%" + code.new_name() for cell in carried}
         for operation in gathering:  # the lanes of the products are found from a copy that is thrown away
-            sums = _partial_sums(operation, RegisterCache(Handler("unused"), self.xlen))
+            sums = dot_products.partial_sums(operation, RegisterCache(Handler("unused"), self.xlen))
             registers.accumulate(operation, replace(sums, vector="%" + code.new_name()))
         at_top = registers.copy()
         again = self._body(segment, kept={*carried, *accumulators})
@@ -113,8 +113,8 @@ class _TraceHandler:
     def _body(self, segment: Segment, kept: Set[int] = frozenset()) -> str:
         """Add a segment that saves all but the `kept` cells, and give what its last operation's meaning gave."""
         code, start = self.code, segment.operations[0].address
-        give_up = code.new_name()
-        if start == self.head or segment.windows:
+        give_up, watch = code.new_name(), dot_products.Watch(segment)
+        if start == self.head or segment.windows or watch.indices:
             with code.elsewhere(give_up):
                 self.registers.copy().save(sorted(kept))
                 code.go((start - self.head) // 4, self._fuel_at(start), "plain")
@@ -122,7 +122,7 @@ class _TraceHandler:
             code.branch_rarely(code.value(f"icmp ult i64 {self.fuel}, {self.length}"), give_up)
 
         pointers = self._check(segment, AT_ENTRY, give_up)
-        last_check = max((window.after for window in segment.windows), default=AT_ENTRY)
+        last_check = max([AT_ENTRY, *(window.after for window in segment.windows), *watch.indices])
         last_writes = {cell: index for index, operation in enumerate(segment.operations) for cell in operation.written}
         due: dict[int, list[int]] = {}
         for cell, index in last_writes.items():
@@ -131,7 +131,12 @@ class _TraceHandler:
 
         outcome = ""
         for index, operation in enumerate(segment.operations):
-            outcome = self._operation(operation, pointers.get(index, ""))
+            if index in watch.indices:
+                watch.accumulate(operation, self.registers)
+                for failure in watch.failures(code) if index == watch.indices[-1] else ():
+                    code.branch_rarely(failure, give_up)
+            else:
+                outcome = self._operation(operation, pointers.get(index, ""))
             pointers |= self._check(segment, index, give_up)
             self.registers.save(due.get(index, ()))
         return outcome
@@ -174,8 +179,8 @@ class _TraceHandler:
             bits = access_bytes(row) * 8
             code.do(f"store i{bits} {code.resize(*self.registers.source(operation, 'rs2'), bits)}, ptr {pointer}")
             return ""
-        if _accumulates(operation):
-            self.registers.accumulate(operation, _partial_sums(operation, self.registers))
+        if dot_products.accumulates(operation) and not row.saturates_result:
+            self.registers.accumulate(operation, dot_products.partial_sums(operation, self.registers))
             return ""
 
         known = {"pc": operation.address, **operation.operands}
@@ -199,44 +204,6 @@ class _TraceHandler:
 
     def _go(self, address: int, after: Operation) -> None:
         self.code.go((address - self.head) // 4, self._fuel_at(after.address + 4))
-
-
-@cache
-def _products(row: Instruction) -> Lanes | None:
-    """The sums that a row adds to rd, if that is all that it does."""
-    if row.kind is not Kind.PACKED_MAC or "rd" not in row.sources:
-        return None
-    formula = row.formula()
-    shape = (formula.operation, formula.arguments[0].detail, formula.arguments[1].operation)
-    return formula.arguments[1] if shape == ("add", "rd", "sums") else None
-
-
-def _accumulates(operation: Operation) -> bool:
-    return _products(operation.row) is not None and operation.operands["rd"] != 0
-
-
-def _partial_sums(operation: Operation, registers: RegisterCache) -> PartialSums:
-    products = _products(operation.row)
-    assert products is not None
-    lowering = Lowering(registers.code, {name: registers.source(operation, name) for name in ("rs1", "rs2")})
-    return lowering.partial_sums(products, operation.row.types["rd"].bits)
-
-
-def _gathering(segment: Segment) -> list[Operation]:
-    """An operation for each accumulator that nothing in the segment touches but one kind of dot product."""
-    uses: dict[int, set[Instruction | None]] = defaultdict(set)
-    for operation in segment.operations:
-        for cell in operation.written:
-            uses[cell].add(operation.row if _accumulates(operation) else None)
-        for name in operation.row.sources:
-            for cell in operation.cells(name) if name != "rd" else ():
-                uses[cell].add(None)
-    found = {
-        operation.written: operation
-        for operation in segment.operations
-        if _accumulates(operation) and all(uses[cell] == {operation.row} for cell in operation.written)
-    }
-    return list(found.values())
 
 
 def _carried_cells(segment: Segment) -> set[int]:
