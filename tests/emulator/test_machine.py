@@ -180,7 +180,7 @@ def test_an_interrupt_stops_a_run_and_the_count_stays_exact():
     machine = loaded("1: addi a0, a0, 1\nbnez a0, 1b", "rv64im")
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        machine.run(limit=10**14)
+        machine.run(limit=10**11)
     assert machine.x["a0"] == (machine.instructions + 1) // 2 > 0
 
 
