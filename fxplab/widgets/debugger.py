@@ -13,13 +13,14 @@ from fxplab.emulator.debugger import check_point
 from fxplab.errors import FxpError
 from fxplab.riscv.syntax import X_NAMES, register_number
 from fxplab.widgets.debugger_view import Selection, debugger_view
+from fxplab.widgets.markup import stylesheet
 
 
 class DebuggerWidget(anywidget.AnyWidget):
     """Shows a `Debugger` and steps it. After moving `debugger` from Python, call `refresh`."""
 
     _esm = Path(__file__).with_name("debugger.js")
-    _css = Path(__file__).with_name("debugger.css")
+    _css = stylesheet("debugger")
     _view = traitlets.Dict().tag(sync=True)
 
     def __init__(self, debugger: Debugger, tensor: str | None = None, element: Sequence[int] = ()) -> None:

@@ -155,10 +155,9 @@ class Lab(widgets.VBox):
     def _rows(self) -> list[widgets.DOMWidget]:
         controls, panels = self._controls, self._screen.panels
         actions = [controls.buttons[name] for name in ("auto_tune", "undo", "pin")]
+        actions += [controls.toggle, controls.buttons["run"]]
         return [
-            widgets.HBox(
-                [panels["format"].add_class("fxplab-grows"), *actions, controls.toggle, controls.buttons["run"]]
-            ),
+            widgets.HBox([panels["format"].add_class("fxplab-grows"), widgets.HBox(actions)]),
             widgets.HBox([controls.slider_box, controls.inputs["bits"]]),
             controls.more,
             panels["notices"],

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup, escape
@@ -16,10 +17,15 @@ _IMPLIED_BITS_SHOWN = 6
 
 @dataclass(frozen=True)
 class Content:
-    """What a panel shows. Each `plot(number)` in the HTML is filled with that one of `figures`."""
+    """What a panel shows. Each `plots.plot(number)` in the HTML is filled with that one of `figures`."""
 
     html: Markup
     figures: Sequence[Figure] = ()
+
+
+def stylesheet(name: str) -> str:
+    """A widget's CSS, after the colours that all share."""
+    return "".join(Path(__file__).with_name(f"{each}.css").read_text(encoding="utf-8") for each in ("theme", name))
 
 
 def tag(name: str, *children: Any, **attributes: Any) -> Markup:
@@ -58,11 +64,6 @@ def table(head: Sequence[Any], rows: Iterable[Sequence[Any]]) -> Markup:
     """A table with a heading for each column."""
     body = [tag("tr", [tag("td", cell) for cell in row]) for row in rows]
     return tag("table", tag("thead", tag("tr", [tag("th", cell) for cell in head])), tag("tbody", body))
-
-
-def plot(number: int) -> Markup:
-    """The place of a figure."""
-    return tag("div.plot", data_figure=str(number))
 
 
 def note(*children: Any) -> Markup:

@@ -5,7 +5,7 @@ const ASK_AGAIN_MS = 8000;
 const SUBSHELL_MS = 2000;
 
 // Every panel has its own copy of this module, so what a page needs only once hangs on the window.
-const shared = (window.fxplabShared ??= { plotly: null, askedAt: -Infinity, waiting: new Set() });
+const shared = (window.fxplabShared ??= { plotly: null, askedAt: -Infinity, loaded: Promise.withResolvers() });
 
 async function loadPlotly(buffer) {
   const unzipped = new Blob([buffer]).stream().pipeThrough(new DecompressionStream("gzip"));
@@ -16,8 +16,7 @@ async function loadPlotly(buffer) {
   new Function("module", "define", source)(module);
   if (theirs) window.Plotly = theirs;
   shared.plotly = module.exports;
-  shared.waiting.forEach((draw) => draw());
-  shared.waiting.clear();
+  shared.loaded.resolve();
 }
 
 // Changes only what differs, so that focus, scroll positions and drawn plots survive a new frame.
@@ -153,7 +152,6 @@ async function render({ model, el }) {
       if (!plots.has(plot)) plot.on("plotly_click", ({ points }) => points[0].customdata && model.send(points[0].customdata));
       plots.set(plot, figure);
     }
-    if (!shared.plotly) shared.waiting.add(drawPlots);
   }
 
   function draw() {
@@ -193,16 +191,18 @@ async function render({ model, el }) {
   model.on("msg:custom", onMessage);
   el.append(root);
   onFrame();
-  connect(model).then(() => model.send(["opened"]));
+  shared.loaded.promise.then(drawPlots);
+  // The kernel works ahead once it is watched. Any sooner, it would take the processor from the first paint.
+  const opened = Promise.all([connect(model), shared.loaded.promise]).then(() => model.send(["opened"]));
   return () => {
     resized.disconnect();
     themeChanged.disconnect();
-    shared.waiting.delete(drawPlots);
+    root.replaceChildren();
     plots.forEach((_, plot) => shared.plotly.purge(plot));
     slider.off("change:value", draw);
     model.off("change:_frame", onFrame);
     model.off("msg:custom", onMessage);
-    model.send(["closed"]);
+    opened.then(() => model.send(["closed"]));
   };
 }
 

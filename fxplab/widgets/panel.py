@@ -1,11 +1,8 @@
 """The one widget through which every view is drawn."""
 
-import gzip
 import itertools
 import uuid
 from collections.abc import Callable
-from functools import cache
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +10,10 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from fxplab.widgets.markup import Content
+from fxplab.widgets.markup import Content, stylesheet
+from fxplab.widgets.plotly_bundle import plotly_bundle
 
 _serials = itertools.count()
-
-
-@cache
-def _plotly_bundle() -> bytes:
-    return gzip.compress((resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes(), compresslevel=1)
 
 
 def _follow_the_browsers_shell(widget: ipywidgets.Widget) -> None:
@@ -40,7 +33,7 @@ class Panel(anywidget.AnyWidget):
     """
 
     _esm = Path(__file__).with_name("panel.js").read_text(encoding="utf-8")
-    _css = Path(__file__).with_name("panel.css").read_text(encoding="utf-8")
+    _css = stylesheet("panel")
     _frame = traitlets.Dict().tag(sync=True)
     _slider = traitlets.Unicode().tag(sync=True)
     _id = traitlets.Unicode().tag(sync=True)
@@ -96,7 +89,7 @@ class Panel(anywidget.AnyWidget):
     def _on_message(self, _widget: object, message: list[Any], _buffers: object) -> None:
         if message == ["plotly"]:
             # A page asks once. As a trait, the bundle would be sent for each widget and saved in the notebook.
-            self.send({"plotly": True}, [_plotly_bundle()])
+            self.send({"plotly": True}, [plotly_bundle()])
         elif message in (["opened"], ["closed"]):
             self.viewers = max(self.viewers + (1 if message == ["opened"] else -1), 0)
             self.sent_ahead = {}

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from fxplab.widgets.markup import Figure, number, tag
+from fxplab.widgets.plots import title
 from fxplab.widgets.scene import Scene
 from fxplab.widgets.state import setting_text
 from fxplab.widgets.views.histograms import error_figure, values_figure
@@ -52,7 +53,7 @@ def _plot(figure: Figure, left: int) -> Iterator[Markup]:
     def down(y: float) -> float:
         return round(bottom - _PLOT_HEIGHT * share(math.log10(y), *y_axis["range"]), 1)
 
-    yield _text(Markup(figure["layout"]["title"]["text"]).unescape(), left - 60, _PLOT_TOP - 30, font_weight="bold")
+    yield _text(title(figure), left - 60, _PLOT_TOP - 30, font_weight="bold")
     legend = left - 60
     for trace in figure["data"]:
         line, path, pen = trace["line"], [], "M"

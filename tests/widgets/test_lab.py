@@ -174,7 +174,15 @@ def test_auto_tune_gives_what_its_python_does(lab, lenet, tuned):
 def test_the_advice_names_the_way_that_helps(lab):
     for point, way in [(16, "left"), (15, "left"), (3, "right"), (7, "right")]:
         lab.point = point
-        assert f"the point {way}" in shown(lab, "summary")
+        assert f"the slider {way}" in shown(lab, "summary")
+
+
+def test_the_advice_leaves_a_tuned_format_alone_until_it_is_moved(lenet, tuned):
+    lab = fxplab.Lab(tuned, *lenet[1:])
+    assert "whose format is tuned" in shown(lab, "summary")
+    lab.point += 3
+    assert "of fc2 saturate, so move the slider left" in shown(lab, "summary")
+    lab.close()
 
 
 def test_value_axes_stay_still_and_every_value_is_drawn(lab, lenet):

@@ -87,7 +87,7 @@ def test_the_tour_from_the_slider_to_the_emulator(chromium, server):
         expect(page.locator("[data-mime-type='application/vnd.jupyter.error']")).to_have_count(0)
         lab, code = page.locator(".fxplab-lab", has_text="Auto-tune"), page.locator(".listing.side0")
         lab.scroll_into_view_if_needed()
-        histogram = lab.locator(".js-plotly-plot").first
+        histogram = lab.locator("figure:has(.js-plotly-plot)").first
         expect(tile(lab, "accuracy")).to_have_text(accuracy(13, 1000))
         expect(code).to_contain_text(re.compile(r"ashr \S+ \S+ 13"))
         expect(code.locator(".linked").first).to_have_attribute("title", re.compile("ultipl"))
@@ -120,7 +120,8 @@ def test_the_tour_from_the_slider_to_the_emulator(chromium, server):
 
 def test_the_plots_and_their_clicks(lab):
     page = lab.page
-    expect(open_tab(lab, "Values")).to_contain_text("Bits used by fc2")
+    expect(open_tab(lab, "Values").locator("figure:has(.js-plotly-plot)").last).to_contain_text("Bits used by fc2")
+    assert page.evaluate("Object.keys(fxplabShared.plotly.PlotSchema.get().traces)") == ["scatter", "bar"]
     view = open_tab(lab, "Error")
     expect(view.locator(".js-plotly-plot")).to_have_count(3)
     expect(view).to_contain_text(re.compile(r"mean −0\.[45]"))
@@ -172,7 +173,7 @@ def test_code_is_copied_downloaded_and_exported(lab):
 
     press(lab, "Run")
     expect(view).to_contain_text("software float")
-    expect(view.locator(".js-plotly-plot").first).to_contain_text("packed MAC")
+    expect(view.locator("figure:has(.bars)").first).to_contain_text("packed MAC")
     with page.expect_download() as download:
         press(view, "Export for a C project (.zip)")
     assert "model/model.h" in zipfile.ZipFile(download.value.path()).namelist()
@@ -202,7 +203,7 @@ def test_tuning_pinning_undo_and_a_bad_format(lab):
 
 
 def test_plots_follow_the_dark_theme(lab):
-    title = lab.locator(".gtitle").first
+    title = lab.locator(".xtitle").first
     expect(title).to_have_css("fill", "rgb(0, 0, 0)")
     command(lab.page, "apputils:change-theme", theme="JupyterLab Dark")
     expect(title).to_have_css("fill", "rgb(255, 255, 255)")
@@ -228,7 +229,7 @@ def test_three_labs_work_while_a_cell_runs_and_after_a_reload(chromium, server):
             for lab in labs.all():
                 step(lab, -1)
                 expect(lab).to_contain_text(f"fxp16_{point} for every tensor")
-                expect(open_tab(lab, tab).locator(".js-plotly-plot").first).to_contain_text(shows)
+                expect(open_tab(lab, tab).locator("figure:has(.js-plotly-plot)").first).to_contain_text(shows)
 
         use_each(12, "Values", "Values of")
         expect(page.locator(".jp-InputPrompt").nth(3)).to_contain_text("*")

@@ -9,7 +9,8 @@ from fxplab.simulator.plan import channel_formats
 from fxplab.simulator.profile import Error, TensorProfile, share_text
 from fxplab.widgets import charts
 from fxplab.widgets.charts import BLUE, FATE_COLOURS, GREEN, GREY, ORANGE, PINK, axis, bins, segments, share_axis
-from fxplab.widgets.markup import Content, Figure, decibels, note, number, plot, tag
+from fxplab.widgets.markup import Content, Figure, decibels, note, number
+from fxplab.widgets.plots import side_by_side
 from fxplab.widgets.scene import Scene
 
 _FLOOR = 1e-12  # below any share axis
@@ -18,7 +19,7 @@ _GAP = 2  # octaves' worth of room between the negative and the positive half of
 
 def overview(scene: Scene) -> Content:
     """Values and errors side by side."""
-    return Content(tag("div.columns", plot(0), plot(1)), [values_figure(scene), error_figure(scene)])
+    return side_by_side([values_figure(scene), error_figure(scene)])
 
 
 def values(scene: Scene) -> Content:
@@ -29,9 +30,7 @@ def values(scene: Scene) -> Content:
         f"integer bits. Saturated: {share_text(tensor.saturated)}. Flushed to zero: {share_text(tensor.flushed)}. "
         f"Exactly zero, and not drawn: {share_text(tensor.zeros / tensor.count)}."
     )
-    return Content(
-        tag("div", tag("div.columns", plot(0), plot(1)), note(facts)), [values_figure(scene), bits_figure(scene)]
-    )
+    return side_by_side([values_figure(scene), bits_figure(scene)], after=note(facts))
 
 
 def errors(scene: Scene) -> Content:
@@ -43,7 +42,7 @@ def errors(scene: Scene) -> Content:
         f"{decibels(tensor.inherited_sqnr)} from the inherited error alone."
     )
     figures = [rounding_figure(scene), clipping_figure(scene), inheritance_figure(scene)]
-    return Content(tag("div", tag("div.columns", plot(0), plot(1), plot(2)), note(facts)), figures)
+    return side_by_side(figures, after=note(facts))
 
 
 def values_figure(scene: Scene) -> Figure:
@@ -56,8 +55,7 @@ def values_figure(scene: Scene) -> Figure:
     data = [charts.band("range", low, high), bins("held", edges, shares[HELD] + shares[FLUSHED], BLUE)]
     if tensor.saturated:
         wraps = scene.model.overflow == "wrap" and tensor.role == "layer"
-        beyond = bins("wrapped round" if wraps else "past the range", edges, shares[SATURATED], ORANGE, 0.25)
-        data.append(beyond | {"showlegend": wraps or not (scene.pinned or tensor.overflowed)})  # it has room for four
+        data.append(bins("wrapped round" if wraps else "past the range", edges, shares[SATURATED], ORANGE, 0.25))
         halves = np.split(tensor.values.by_fate[SATURATED] * 100 / tensor.count, 2)
         piles = [(end, _FLOOR, end, half.sum()) for end, half in zip((low, high), halves, strict=True) if half.any()]
         data += [] if wraps else [segments(f"saturated {share_text(tensor.saturated)}", ORANGE, 8, *piles)]

@@ -8,12 +8,13 @@ from fxplab.simulator.plan import channel_formats, format_text
 from fxplab.simulator.profile import TensorProfile, share_text
 from fxplab.widgets import charts
 from fxplab.widgets.charts import BLUE, GREEN, GREY, ORANGE, axis, segments
-from fxplab.widgets.markup import Content, Figure, button, decibels, note, plot, tag
+from fxplab.widgets.markup import Content, Figure, button, decibels, joined, note, tag
+from fxplab.widgets.plots import bare, legend, plot
 from fxplab.widgets.scene import Scene
 from fxplab.widgets.views.histograms import power_ticks
 
 _ROW, _ROW_WITH_REASON = 22, 58
-_ABOVE, _BELOW = 44, 42  # the stylesheet leaves as much above the columns beside the plot
+_ABOVE = 44  # the stylesheet leaves as much above the columns beside the plot
 
 
 def layers(scene: Scene) -> Content:
@@ -34,14 +35,15 @@ def layers(scene: Scene) -> Content:
                 title=reasons.get(name),
             )
         )
-    layout = figure["layout"]
-    layout["margin"] |= {"l": 4, "t": _ABOVE}
-    layout |= {"title": None, "height": _ABOVE + _BELOW + len(names) * _row(scene)}
+    drawn = bare(figure, _ABOVE)
+    layout = drawn["layout"]
+    layout["margin"] |= {"l": 4, "b": 0}
+    layout["height"] = _ABOVE + len(names) * _row(scene)
+    layout["xaxis"] |= {"side": "top"}  # the end of a long list is far off the screen
     layout["yaxis"] |= {"showticklabels": False}
     columns = [tag("div.side", names), plot(0), tag("div.side", facts)]
-    return Content(
-        tag(f"div.layers.{'explained' * (_row(scene) != _ROW)}", columns, style=f"--row:{_row(scene)}px"), [figure]
-    )
+    grid = tag(f"div.layers.{'explained' * (_row(scene) != _ROW)}", columns, style=f"--row:{_row(scene)}px")
+    return Content(joined([legend(figure), grid]), [drawn])
 
 
 def layers_figure(scene: Scene) -> Figure:
@@ -62,9 +64,9 @@ def layers_figure(scene: Scene) -> Figure:
     peaks = [math.ceil(math.log2(tensor.float_peak or 1)) for tensor in tensors]
     lowest, highest = min(-scene.state.points[-1], min(peaks) - scene.state.format.bits) - 4, max(peaks) + 4
     data = [
-        segments("window", charts.faded(GREEN, 0.25), 16, *windows),
+        segments("the format's window", charts.faded(GREEN, 0.25), 16, *windows),
         segments("values", BLUE, 2, *spreads),
-        segments("middle half", BLUE, 8, *middles) | {"showlegend": False},
+        segments("their middle half", BLUE, 8, *middles),
         segments("below a step", GREY, 4, *below),
         segments("saturated", ORANGE, 8, *above),
     ]
@@ -74,10 +76,10 @@ def layers_figure(scene: Scene) -> Figure:
     targets |= {"marker": {"color": charts.CLEAR}, "showlegend": False, "hoverinfo": "none", "width": 1}
     data = [trace | {"hoverinfo": "skip"} for trace in data if trace["x"]]
     data.append(targets | {"customdata": [["set", "tensor", tensor.name] for tensor in tensors]})
-    x = axis("magnitude (thick: the middle half of the values)", **power_ticks(lowest, highest))
+    x = axis("magnitude", **power_ticks(lowest, highest))
     names = [charts.text(tensor.name, 22) for tensor in tensors]
     y = axis("", range=[len(rows) - 0.5, -0.5], tickvals=rows, ticktext=names, showgrid=False)
-    margin = {"l": 150, "r": 8, "t": 54, "b": _BELOW, "autoexpand": False}
+    margin = {"l": 150, "r": 8, "t": 54, "b": 42, "autoexpand": False}
     return charts.figure("Magnitudes against formats", data, x, y, margin=margin, height=96 + len(rows) * _ROW)
 
 

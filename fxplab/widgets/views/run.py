@@ -21,7 +21,8 @@ from fxplab.simulator.samples import predictions
 from fxplab.widgets import charts
 from fxplab.widgets.background import Pending
 from fxplab.widgets.charts import axis
-from fxplab.widgets.markup import Content, Figure, button, joined, note, number, plot, problem, table, tag
+from fxplab.widgets.markup import Content, Figure, button, note, number, problem, table, tag
+from fxplab.widgets.plots import side_by_side
 from fxplab.widgets.scene import Scene
 
 _SAMPLES_CHECKED = 8
@@ -106,8 +107,7 @@ def run(scene: Scene) -> Content:
     export = button("Export for a C project (.zip)", "download", "export")
     remark = note("The emulator counts instructions, not cycles.")
     parts = [_verdict(scene, outcome), tag("div.row", tag("div.scrolls", figures), tag("div", export, remark)), state]
-    html = joined([parts, tag("div.columns", plot(0), plot(1))])
-    return Content(html, [_by_layer(costs[0]), _by_build(costs)])
+    return side_by_side([_by_layer(costs[0]), _by_build(costs)], before=parts)
 
 
 def run_figure(scene: Scene) -> Figure:

@@ -92,13 +92,16 @@ def advice(scene: Scene) -> tuple[str, bool]:
     move = f"select {worst.name} and move" if state.per_tensor and worst.name != state.tensor else "move"
     if cause == "accumulator":
         overflows = f"The accumulator of {worst.name} overflows for {share_text(worst.overflowed)} of its values"
-        return f"{overflows}: move the point left, or choose the exact accumulator under More.", True
-    if cause == "clipping":
+        return f"{overflows}: move the slider left, or choose the exact accumulator under More.", True
+    if worst.name in scene.model.plan.reasons and profile.sqnr <= _HARMLESS_DB:
+        # The tuner weighed the other points by their error at the output, which says more than this tensor's own loss.
+        return f"Most is lost to {cause} in {worst.name}, whose format is tuned: try a greater width.", False
+    if cause == "clipping" and worst.name not in scene.model.plan.reasons:
         fate = "wrap round" if scene.model.overflow == "wrap" and worst.role == "layer" else "saturate"
         share = f"{share_text(worst.saturated)} of the values of {worst.name} {fate}"
-        return f"Range hurts most: {share}, so {move} the point left.", True
+        return f"Range hurts most: {share}, so {move} the slider left.", True
     if profile.sqnr > _HARMLESS_DB:
-        return f"Little is lost, mostly to rounding in {worst.name}: try a narrower width.", False
+        return f"Little is lost, mostly to {cause} in {worst.name}: try a narrower width.", False
     harm = f"{worst.name} is rounded to steps that are too coarse"
     if cause == "flushing":
         harm = f"{share_text(worst.flushed)} of the values of {worst.name} are flushed to zero"
@@ -112,7 +115,7 @@ def advice(scene: Scene) -> tuple[str, bool]:
         way_out = "try a greater width" + ("" if state.per_tensor else " or Auto-tune")
         obstacle = "it" if worst in full else full[-1].name
         return f"Precision hurts most: {harm}, but {obstacle} has no range to spare, so {way_out}.", True
-    return f"Precision hurts most: {harm}, so {move} the point right.", True
+    return f"Precision hurts most: {harm}, so {move} the slider right.", True
 
 
 def _losses(profile: Profile) -> list[tuple[TensorProfile, str, float]]:

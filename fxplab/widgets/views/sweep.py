@@ -9,7 +9,8 @@ from fxplab.simulator.profile import Profile
 from fxplab.widgets import charts
 from fxplab.widgets.background import Pending
 from fxplab.widgets.charts import BLUE, GREEN, GREY, ORANGE, axis, segments
-from fxplab.widgets.markup import Content, Figure, note, plot, tag
+from fxplab.widgets.markup import Content, Figure, note
+from fxplab.widgets.plots import side_by_side
 from fxplab.widgets.scene import Scene
 
 
@@ -19,8 +20,7 @@ def sweep(scene: Scene) -> Content:
     figures = [sweep_figure(scene), sqnr_figure(scene)] if scene.classifies else [sqnr_figure(scene)]
     missing = len(scene.state.points) - sum(not scene.is_partial(each) for each in profiles.values())
     progress = f" Still measuring {missing} of them: a hollow mark is a partial result." if missing else ""
-    columns = tag("div.columns", [plot(number) for number in range(len(figures))])
-    return Content(tag("div", columns, note(f"Click a position to move the slider there.{progress}")), figures)
+    return side_by_side(figures, after=note(f"Click a position to move the slider there.{progress}"))
 
 
 def sweep_figure(scene: Scene) -> Figure:
