@@ -56,8 +56,9 @@ def make_environment():
 
 
 def install(extras, repair):
-    # Python compiles what it imports, which is a small part of all this.
-    pip = ["-m", "pip", "install", "--no-compile", "--prefer-binary", *["--force-reinstall"] * repair, "--editable"]
+    # Python compiles what it imports, which is a small part of all this, unless it was told to keep no bytecode.
+    options = ["--no-compile"] * (not sys.dont_write_bytecode) + ["--force-reinstall"] * repair
+    pip = ["-m", "pip", "install", "--prefer-binary", *options, "--editable"]
     if not succeeds(*pip, f".[{','.join(['mxnet', *extras])}]"):
         say("Trying again without mxnet.")
         if not succeeds(*pip, f".[{','.join(extras)}]" if extras else "."):
