@@ -63,7 +63,7 @@ def uncomputed_steps(page, lab):
     """Steps to positions that nothing has been computed for: each follows a new setting, with work ahead held up."""
     browser.in_kernel(page, "fxplab.widgets.background._turn_to_work_ahead.acquire()")
     times = []
-    for rounding in ("nearest", "floor"):
+    for rounding in ("nearest", "floor", "ceil", "nearest_even"):
         browser.in_kernel(page, f"setattr(lab, 'point', 13), setattr(lab, 'rounding', {rounding!r})")
         page.wait_for_timeout(2000)
         for _ in range(10):

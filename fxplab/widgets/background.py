@@ -4,10 +4,12 @@ They are threads because a task on the kernel's event loop would stand still whe
 """
 
 import atexit
+import sys
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +31,9 @@ _REPORT_SECONDS = 0.4
 _SLOW_SECONDS = 8.0  # profiles that take longer are finished ahead only on request
 _THREAD_NAME = "fxplab"
 _turn_to_work_ahead = threading.Lock()  # Labs take turns, so that the one in use keeps its share of the processor
-_jobs_underway: set[object] = set()  # somebody waits for these, so work ahead gives way to them
+_JOB_SWITCH_SECONDS = 0.0003
+_jobs_underway: list[float] = []  # somebody waits for these, so work ahead gives way to them
+_jobs_lock = threading.Lock()
 _exiting = threading.Event()
 
 
@@ -45,6 +49,19 @@ def explained(error: Exception) -> FxpError:
 def _start(work: Callable[[], None]) -> None:
     if not _exiting.is_set():  # by then Python would wait for ever for the thread to start
         threading.Thread(target=work, name=_THREAD_NAME, daemon=True).start()
+
+
+@contextmanager
+def _as_a_job() -> Iterator[None]:
+    """A job is mostly Python. Left alone, it would hold up each NumPy call on the slider's path by 5 ms."""
+    with _jobs_lock:
+        _jobs_underway.append(sys.getswitchinterval())
+        sys.setswitchinterval(_JOB_SWITCH_SECONDS)
+    try:
+        yield
+    finally:
+        with _jobs_lock:
+            sys.setswitchinterval(_jobs_underway.pop())  # the last to end restores what the first one found
 
 
 @atexit.register
@@ -96,12 +113,11 @@ class Jobs:
     def _run(self, kind: str, key: Hashable, work: Callable[[], Any], delay: float) -> None:
         done = {}
         if not _exiting.wait(delay) and self._running[kind] == key:
-            _jobs_underway.add(work)
             try:
-                done[key] = (work(), work)  # `work` holds the model, whose key is valid only while it lives
+                with _as_a_job():
+                    done[key] = (work(), work)  # `work` holds the model, whose key is valid only while it lives
             except Exception as error:
                 done[key] = (explained(error), work)
-            _jobs_underway.discard(work)
         with self._lock:
             results = self._results[kind]
             results.update(done)

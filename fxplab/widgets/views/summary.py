@@ -15,7 +15,7 @@ from fxplab.widgets.state import setting_text
 from fxplab.widgets.views.run import instruction_count
 
 _HARMLESS_DB = 60  # an error of a thousandth of the signal
-_COUNT_DELAY = 0.5  # so that a drag starts no compiler
+_COUNT_DELAY = 0.7  # so that neither a drag nor a run of key presses starts a compiler
 
 
 def format_bits(scene: Scene) -> Content:
@@ -35,6 +35,7 @@ def format_bits(scene: Scene) -> Content:
 
 def summary(scene: Scene) -> Content:
     """The headline figures and one sentence of advice."""
+    count, failure = _count(scene)  # first, so that a move calls off the count for the position before
     profile, pinned = scene.profile, scene.pinned
     partial = scene.is_partial(profile)
     basis = f"partial: {profile.samples:,} of {len(scene.data.samples):,} samples"
@@ -51,7 +52,6 @@ def summary(scene: Scene) -> Content:
     overall = f"all tensors {share_text(_saturated(profile))}"
     tiles.append(tile(f"saturated in {name}", lambda each: share_text(each[name].saturated), overall))
     tiles.append(tile("output signal to noise (SQNR)", lambda each: decibels(each.sqnr)))
-    count, failure = _count(scene)
     tiles.append(
         tag("div.tile", note("instructions per sample"), tag("b", count), " ", tag("span.note", scene.state.target))
     )
