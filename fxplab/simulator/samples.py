@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from fxplab.errors import FxpError
 from fxplab.fixed.numbers import real_array
 from fxplab.graph import Graph, Shape
+from fxplab.heap import keep_freed_memory
 
 _VALUES_PER_CHUNK = 2**17  # in the widest tensor: few enough for a layer's work to stay in cache
 
@@ -51,7 +51,7 @@ class Samples:
 
     def spans(self, graph: Graph) -> Iterator[slice]:
         """Runs of samples that are short enough to go through the network together."""
-        _keep_freed_memory()
+        keep_freed_memory()
         widest = max(math.prod(shape) for name, shape in graph.shapes.items() if name not in graph.weights)
         length = max(1, _VALUES_PER_CHUNK // widest)
         return (slice(start, min(start + length, len(self))) for start in range(0, len(self), length))
@@ -62,12 +62,6 @@ class Samples:
             if batch.dtype.kind == "f" and not np.isfinite([batch.min(), batch.max()]).all():
                 sample = int(np.argwhere(np.isinf(batch))[0][0])
                 raise FxpError(f"Sample {sample} of input {name!r} holds infinity, so errors cannot be measured on it.")
-
-
-@cache
-def _keep_freed_memory() -> None:
-    # Once glibc has seen so large a block freed, it stops handing every chunk's memory back to the system.
-    np.empty(2**24, np.uint8)
 
 
 def _batch(name: str, values: Any, shape: Shape) -> np.ndarray:

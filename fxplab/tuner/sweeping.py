@@ -9,6 +9,7 @@ import numpy as np
 
 from fxplab.errors import FxpError
 from fxplab.fixed import Format
+from fxplab.heap import returning_memory
 from fxplab.model import Model
 from fxplab.progress import progress_bar
 from fxplab.simulator.plan import Plan, channel_formats, find_tensor
@@ -51,6 +52,7 @@ class Sweep:
         return html_table(self._rows())
 
 
+@returning_memory()
 def sweep(
     model: Model, x: Any, labels: Any = None, tensor: str | None = None, points: Iterable[int] | None = None
 ) -> Sweep:

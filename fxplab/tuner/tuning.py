@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from fxplab.errors import FxpError, FxpWarning
 from fxplab.fixed import Format
+from fxplab.heap import returning_memory
 from fxplab.model import Model
 from fxplab.simulator.plan import find_tensor
 from fxplab.simulator.samples import Samples, check_labels
@@ -27,6 +28,7 @@ from fxplab.tuning_report import TuningReport
 _SURELY_UNSIGNED = 32
 
 
+@returning_memory()
 def tune(
     model: Model,
     x: Any,
@@ -83,7 +85,7 @@ def tune(
             (*notes, *split.notes, *result.notes),
         )
     for note in report.notes:
-        warnings.warn(note, FxpWarning, stacklevel=2)
+        warnings.warn(note, FxpWarning, stacklevel=3)
     return replace(model, plan=replace(plan, tuning=report.to_json()))
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from fxplab.errors import FxpError
+from fxplab.heap import returning_memory
 from fxplab.model import Model
 from fxplab.simulator.fixed_point import Simulator
 from fxplab.simulator.measuring import Measurement
@@ -114,7 +115,7 @@ class Jobs:
         done = {}
         if not _exiting.wait(delay) and self._running[kind] == key:
             try:
-                with _as_a_job():
+                with returning_memory(), _as_a_job():
                     done[key] = (work(), work)  # `work` holds the model, whose key is valid only while it lives
             except Exception as error:
                 done[key] = (explained(error), work)
@@ -197,6 +198,7 @@ class Profiles:
     def _first_short_of(self, count: int, wanted: list[tuple[Hashable, Model]]) -> tuple[Hashable, Model] | None:
         return next((each for each in wanted if self._measured(each[0]) < count), None)
 
+    @returning_memory()
     def _work(self) -> None:
         try:
             while not _exiting.is_set():
