@@ -10,8 +10,8 @@ from fxplab.widgets.markup import Figure, number, tag
 from fxplab.widgets.plots import title
 from fxplab.widgets.scene import Scene
 from fxplab.widgets.state import setting_text
+from fxplab.widgets.views.advice import advice
 from fxplab.widgets.views.histograms import error_figure, values_figure
-from fxplab.widgets.views.summary import advice
 
 _WIDTH, _HEIGHT = 900, 340
 _PLOT_WIDTH, _PLOT_HEIGHT, _PLOT_TOP = 360, 160, 135

@@ -171,10 +171,22 @@ def test_auto_tune_gives_what_its_python_does(lab, lenet, tuned):
     assert (str(lab.model.formats["conv1"]), lab.per_tensor) == ("fxp8_5", False)
 
 
-def test_the_advice_names_the_way_that_helps(lab):
-    for point, way in [(16, "left"), (15, "left"), (3, "right"), (7, "right")]:
+def test_the_advice_leads_to_the_best_point(lab, lenet):
+    best = fxplab.sweep(*lenet, points=range(17)).sqnr.argmax()
+    for point in range(17):
         lab.point = point
-        assert f"the slider {way}" in shown(lab, "summary")
+        way = "slider right" if point < best else "slider left" if point > best else "or Auto-tune"
+        assert way in shown(lab, "summary"), point
+
+
+def test_the_advice_does_not_go_back_and_forth_where_no_single_format_works():
+    model, x, _ = fxplab.examples.load("resnet")
+    lab, visited = fxplab.Lab(model, x[:10]), []
+    while "Auto-tune" not in (summary := shown(lab, "summary")):
+        assert lab.point not in visited
+        visited.append(lab.point)
+        lab.point += 1 if "slider right" in summary else -1
+    lab.close()
 
 
 def test_the_advice_leaves_a_tuned_format_alone_until_it_is_moved(lenet, tuned):

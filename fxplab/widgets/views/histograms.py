@@ -142,12 +142,14 @@ class _ErrorScale:
         sizes = np.ldexp(1.0, np.arange(self._lowest + 1, highest + 1))
         self._edges = np.concatenate([-sizes[::-1], [0], sizes])
         decades = range(math.floor(highest * math.log10(2)), math.ceil((self._lowest + 2) * math.log10(2)) - 1, -1)
-        marked = [sign * 10.0**power for power in decades[:: math.ceil(len(decades) / ticks) or 1] for sign in (-1, 1)]
+        powers = decades[:: math.ceil(len(decades) / ticks) or 1]
+        sizes_marked = [f"{10.0**power:g}" if abs(power) < 3 else f"1e{power}" for power in powers]
+        marked = [sign + size for size in sizes_marked for sign in ("-", "")]
         self.axis = axis(
             "error (log scale on both sides of 0)",
             range=[1.08 * self.place(edge) for edge in (-sizes[-1], sizes[-1])],
-            tickvals=[0, *map(self.place, marked)],
-            ticktext=["0", *(number(tick).replace("e−0", "e−") for tick in marked)],
+            tickvals=[0, *(self.place(float(tick)) for tick in marked)],
+            ticktext=["0", *(tick.replace("-", "−") for tick in marked)],
             tickangle=0,
         )
 

@@ -62,11 +62,6 @@ def scalar_target(scene: Scene) -> str:
     return f"rv{TARGETS[scene.state.target].xlen}im"
 
 
-def instruction_count(scene: Scene) -> int:
-    """The instructions that the first sample takes."""
-    return compiled(scene).emulate(scene.data.one(0)).instructions
-
-
 def exported(scene: Scene) -> bytes:
     """What `Program.export` writes, as a zip file."""
     archive = io.BytesIO()

@@ -4,17 +4,18 @@ from collections.abc import Callable
 
 from markupsafe import Markup
 
+from fxplab.compiler import build
 from fxplab.errors import FxpError
+from fxplab.model import Model
 from fxplab.simulator.plan import format_text
-from fxplab.simulator.profile import Profile, TensorProfile, share_text
+from fxplab.simulator.profile import Profile, share_text
 from fxplab.widgets import markup
 from fxplab.widgets.background import Pending
 from fxplab.widgets.markup import Content, decibels, joined, note, number, problem, tag
 from fxplab.widgets.scene import Scene
-from fxplab.widgets.state import setting_text
-from fxplab.widgets.views.run import instruction_count
+from fxplab.widgets.state import model_key, setting_text
+from fxplab.widgets.views.advice import advice
 
-_HARMLESS_DB = 60  # an error of a thousandth of the signal
 _COUNT_DELAY = 0.7  # so that neither a drag nor a run of key presses starts a compiler
 
 
@@ -29,13 +30,15 @@ def format_bits(scene: Scene) -> Content:
     name = format_text(scene.model.formats[state.tensor])
     facts = f" for {state.tensor if state.per_tensor else 'every tensor'}: range {number(format.min, 6)} to "
     facts += f"{number(format.max, 6)}, step {number(format.step, 3)}"
-    key = tag("span.note", " (sign, integer, fraction)")
-    return Content(joined([tag("div", markup.word(format, cells, "s", True), key), tag("div", tag("b", name), facts)]))
+    key = tag("span.note", "(sign, integer, fraction)")
+    return Content(
+        joined([tag("div.bits", markup.word(format, cells, "s", True), key), tag("div", tag("b", name), facts)])
+    )
 
 
 def summary(scene: Scene) -> Content:
     """The headline figures and one sentence of advice."""
-    count, failure = _count(scene)  # first, so that a move calls off the count for the position before
+    count, failure = _count(scene, scene.model, "count")  # first, so that a move calls off the count before
     profile, pinned = scene.profile, scene.pinned
     partial = scene.is_partial(profile)
     basis = f"partial: {profile.samples:,} of {len(scene.data.samples):,} samples"
@@ -52,9 +55,9 @@ def summary(scene: Scene) -> Content:
     overall = f"all tensors {share_text(_saturated(profile))}"
     tiles.append(tile(f"saturated in {name}", lambda each: share_text(each[name].saturated), overall))
     tiles.append(tile("output signal to noise (SQNR)", lambda each: decibels(each.sqnr)))
-    tiles.append(
-        tag("div.tile", note("instructions per sample"), tag("b", count), " ", tag("span.note", scene.state.target))
-    )
+    pinned_count = scene.choices.pinned and note(f"pinned: {_count(scene, scene.choices.pinned, 'pinned count')[0]}")
+    value = [tag("b", count), " ", tag("span.note", scene.state.target)]
+    tiles.append(tag("div.tile", note("instructions per sample"), value, pinned_count))
     sentence, hurts = advice(scene)
     pin = scene.choices.pinned and note(f"Pinned: {setting_text(scene.choices.pinned)}")
     sentence_box = tag(f"div.advice.{'hurts' * hurts}", tag("span", partial and tag("b", f"({basis}) "), sentence))
@@ -82,57 +85,19 @@ def python_lines(scene: Scene) -> list[str]:
     return lines
 
 
-def advice(scene: Scene) -> tuple[str, bool]:
-    """One sentence on what hurts most and which way to move, and whether it hurts at all."""
-    profile, state = scene.profile, scene.state
-    losses = [(loss / tensor.power, tensor, cause) for tensor, cause, loss in _losses(profile) if tensor.power]
-    loss, worst, cause = max(losses, key=lambda each: each[0], default=(0, scene.tensor, ""))
-    if not loss:
-        return "Nothing is lost: these formats hold every value exactly.", False
-    move = f"select {worst.name} and move" if state.per_tensor and worst.name != state.tensor else "move"
-    if cause == "accumulator":
-        overflows = f"The accumulator of {worst.name} overflows for {share_text(worst.overflowed)} of its values"
-        return f"{overflows}: move the slider left, or choose the exact accumulator under More.", True
-    if worst.name in scene.model.plan.reasons and profile.sqnr <= _HARMLESS_DB:
-        # The tuner weighed the other points by their error at the output, which says more than this tensor's own loss.
-        return f"Most is lost to {cause} in {worst.name}, whose format is tuned: try a greater width.", False
-    if cause == "clipping" and worst.name not in scene.model.plan.reasons:
-        fate = "wrap round" if scene.model.overflow == "wrap" and worst.role == "layer" else "saturate"
-        share = f"{share_text(worst.saturated)} of the values of {worst.name} {fate}"
-        return f"Range hurts most: {share}, so {move} the slider left.", True
-    if profile.sqnr > _HARMLESS_DB:
-        return f"Little is lost, mostly to {cause} in {worst.name}: try a narrower width.", False
-    harm = f"{worst.name} is rounded to steps that are too coarse"
-    if cause == "flushing":
-        harm = f"{share_text(worst.flushed)} of the values of {worst.name} are flushed to zero"
-    moved = [worst] if state.per_tensor else profile.values()
-    full = [
-        each
-        for each in moved
-        if each.integer_bits >= scene.model.plan.format(scene.model.graph, each.name).integer_bits
-    ]
-    if full:
-        way_out = "try a greater width" + ("" if state.per_tensor else " or Auto-tune")
-        obstacle = "it" if worst in full else full[-1].name
-        return f"Precision hurts most: {harm}, but {obstacle} has no range to spare, so {way_out}.", True
-    return f"Precision hurts most: {harm}, so {move} the slider right.", True
-
-
-def _losses(profile: Profile) -> list[tuple[TensorProfile, str, float]]:
-    # What a layer loses through its weights is put down to the weight's own tensor, which knows why.
-    causes = ("clipping", "rounding", "flushing", "accumulator")
-    return [(tensor, cause, getattr(tensor.losses, cause)) for tensor in profile.values() for cause in causes]
-
-
 def _saturated(profile: Profile) -> float:
     """The share of all the values that one sample meets, weights included."""
     sizes = [each.count / (1 if each.role == "weight" else profile.samples) for each in profile.values()]
     return sum(size * each.saturated for size, each in zip(sizes, profile.values(), strict=True)) / sum(sizes)
 
 
-def _count(scene: Scene) -> tuple[str, FxpError | None]:
+def _count(scene: Scene, model: Model, kind: str) -> tuple[str, FxpError | None]:
+    """The instructions that the first sample takes."""
+    target, sample = scene.state.target, scene.data.one(0)
     try:
-        count = scene.result("count", scene.build_key, lambda: instruction_count(scene), _COUNT_DELAY)
+        count = scene.result(
+            kind, (model_key(model), target), lambda: build(model, target).emulate(sample).instructions, _COUNT_DELAY
+        )
     except Pending:
         return "…", None
     except FxpError as error:
