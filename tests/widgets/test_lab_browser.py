@@ -104,8 +104,6 @@ def test_the_tour_from_the_slider_to_the_emulator(chromium, server):
         expect(histogram).to_contain_text(f"saturated {tile(lab, 'saturated').inner_text()}")
         expect(code.locator(".altered", has_text="ashr")).to_contain_text(", 15")
         expect(tile(lab, "instructions")).to_have_text(re.compile(r"\d"))
-        if path := os.environ.get("FXPLAB_SCREENSHOT"):
-            lab.screenshot(path=path)
 
         press(lab, "Run")
         expect(lab).to_contain_text("The bits match")
@@ -115,6 +113,10 @@ def test_the_tour_from_the_slider_to_the_emulator(chromium, server):
         ]
         assert counts[0] == tile(lab, "instructions").inner_text()
         assert int(counts[0].replace(",", "")) < int(counts[1].replace(",", ""))
+        if path := os.environ.get("FXPLAB_SCREENSHOT"):
+            expect(lab.locator("tr", has_text="software float")).to_be_visible()
+            page.set_viewport_size({"width": 1366, "height": 1000})
+            lab.screenshot(path=path)
         assert page.problems == []
 
 
@@ -189,6 +191,8 @@ def test_tuning_pinning_undo_and_a_bad_format(lab):
     expect(lab).to_contain_text("fxp8_7 for every tensor")
     expect(lab.get_by_role("alert")).to_have_count(0)
     expect(lab).to_contain_text(f"pinned: {accuracy(15)}")
+    model, x, _ = fxplab.examples.load()
+    expect(lab).to_contain_text(f"pinned: {fxplab.build(model.with_format('fxp16_15')).emulate(x[:1]).instructions:,}")
     press(lab, "Auto-tune")
     expect(open_tab(lab, "Layers")).to_contain_text("one more fraction bit")
     press(lab, "Copy as Python")
