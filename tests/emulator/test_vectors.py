@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+from collections import Counter
 
 import pytest
 import support
@@ -86,4 +87,8 @@ def test_the_translator_gives_every_vector(target):
 
     for vector, word, renamed in cases:
         check(machine, vector, lambda word=word: execute(word), renamed)
-    assert not machine._core.slots["count"].any(), "the interpreter ran some of them"
+    # The translator hands a saturating dot product to the interpreter if its sum is large, and nothing else.
+    mnemonics = Counter(decode(machine.target, word).mnemonic for _, word, _ in cases)
+    counts, first = machine._core.slots["count"], executable.code.index(executable.entry)
+    interpreted = {decode(machine.target, word).mnemonic for word, place in places.items() if counts[first + 2 * place]}
+    assert interpreted <= {"kmada"} and counts.sum() < max(mnemonics["kmada"], 1)
