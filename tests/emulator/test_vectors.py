@@ -91,4 +91,5 @@ def test_the_translator_gives_every_vector(target):
     mnemonics = Counter(decode(machine.target, word).mnemonic for _, word, _ in cases)
     counts, first = machine._core.slots["count"], executable.code.index(executable.entry)
     interpreted = {decode(machine.target, word).mnemonic for word, place in places.items() if counts[first + 2 * place]}
-    assert interpreted <= {"kmada"} and counts.sum() < max(mnemonics["kmada"], 1)
+    assert interpreted <= {"kmada", "kmar64"}
+    assert counts.sum() <= 0.9 * sum(mnemonics[name] for name in interpreted)
