@@ -9,9 +9,10 @@ from llvmlite import ir
 
 from fxplab.compiler import routines
 from fxplab.compiler.code import Code, Pointer
-from fxplab.compiler.tensors import Element, signed_bits
+from fxplab.compiler.tensors import Element
 from fxplab.fixed import Format
 from fxplab.fixed.rounding import divide, when_shifting
+from fxplab.riscv.lanes import signed_bits
 
 
 def integer_type(code: Code, low: int, high: int) -> ir.IntType:

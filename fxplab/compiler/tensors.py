@@ -9,6 +9,7 @@ import numpy as np
 
 from fxplab.fixed import Format
 from fxplab.graph import Shape, ops
+from fxplab.riscv.lanes import signed_bits
 
 ALIGNMENT = 8  # of every buffer's start and size, so that a whole register may be read wherever a value is
 
@@ -16,11 +17,6 @@ ALIGNMENT = 8  # of every buffer's start and size, so that a whole register may 
 def round_up(count: int, multiple: int) -> int:
     """The first multiple that is at least `count`."""
     return -(-count // multiple) * multiple
-
-
-def signed_bits(low: int, high: int) -> int:
-    """How many bits a two's complement integer needs for every value from `low` to `high`."""
-    return max((end if end >= 0 else ~end).bit_length() for end in (low, high)) + 1
 
 
 @dataclass(frozen=True)

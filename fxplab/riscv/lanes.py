@@ -98,9 +98,14 @@ class Lanes:
 Operand = Lanes | int
 
 
+def signed_bits(low: int, high: int) -> int:
+    """How many bits a two's complement integer needs for every value from `low` to `high`."""
+    return max((end if end >= 0 else ~end).bit_length() for end in (low, high)) + 1
+
+
 def bits_for(low: int, high: int) -> int:
     """The width that holds a range: two's complement if it has negatives, else unsigned."""
-    return high.bit_length() if low >= 0 else max(~low, high).bit_length() + 1
+    return high.bit_length() if low >= 0 else signed_bits(low, high)
 
 
 def limits(bits: int, signed: bool) -> tuple[int, int]:

@@ -78,9 +78,14 @@ def channel_formats(format: TensorFormat) -> tuple[Format, ...]:
     return (format,) if isinstance(format, Format) else format
 
 
+def widest_format(format: TensorFormat) -> Format:
+    """A tensor's format. Of one per channel, that with the most range."""
+    return min(channel_formats(format), key=lambda each: each.point)
+
+
 def format_text(format: TensorFormat) -> str:
     """`fxp8_7`, or `fxp8_5..9` for points that differ by channel."""
-    lowest = min(channel_formats(format), key=lambda each: each.point)
+    lowest = widest_format(format)
     highest = max(each.point for each in channel_formats(format))
     return str(lowest) if lowest.point == highest else f"{replace(lowest, lanes=1)}..{highest}"
 

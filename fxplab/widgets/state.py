@@ -12,7 +12,7 @@ from fxplab.fixed.format import MAX_POINT
 from fxplab.graph import ops
 from fxplab.model import Model
 from fxplab.riscv.targets import Target
-from fxplab.simulator.plan import TensorFormat, channel_formats, find_tensor
+from fxplab.simulator.plan import TensorFormat, channel_formats, find_tensor, widest_format
 
 _ROOM = 4  # slider positions on either side of a point that lies near or past the word's ends
 
@@ -59,7 +59,7 @@ class State:
     @property
     def format(self) -> Format:
         """The selected tensor's format. Of one per channel, that with the most range."""
-        return min(channel_formats(self.model.plan.formats[self.tensor]), key=lambda each: each.point)
+        return widest_format(self.model.plan.formats[self.tensor])
 
     @property
     def points(self) -> range:

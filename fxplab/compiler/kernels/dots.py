@@ -8,7 +8,8 @@ from llvmlite import ir
 from fxplab.compiler.code import INT32, Code, Pointer
 from fxplab.compiler.floats import FLOAT32, Float
 from fxplab.compiler.layer import Layer, Number
-from fxplab.compiler.tensors import Element, signed_bits
+from fxplab.compiler.tensors import Element
+from fxplab.riscv.lanes import signed_bits
 
 _SPLIT = 16
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from fxplab.compiler.kernels.dots import Dot, choose_dot
 from fxplab.compiler.layer import Layer, integers
-from fxplab.compiler.tensors import ALIGNMENT, FLOAT, Element, round_up, signed_bits
+from fxplab.compiler.tensors import ALIGNMENT, FLOAT, Element, round_up
 from fxplab.fixed.rounding import when_shifting
+from fxplab.riscv.lanes import signed_bits
 
 _ROUNDING_AS_BIAS = {
     "floor": lambda shift: 0,

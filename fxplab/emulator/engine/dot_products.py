@@ -100,7 +100,7 @@ class Watch:
             count = row.types["rd"].count
             lanes = Lowering(code, {}).shuffle([seen.vector], seen.count, seen.bits, range(count))
             signs = code.value(f"icmp slt {lanes_type(count, seen.bits)} {lanes}, zeroinitializer")
-            yield code.value(f"icmp ne i{count} {code.value(f'bitcast {lanes_type(count, 1)} {signs} to i{count}')}, 0")
+            yield code.any_lane(signs, count)
 
     def _see(self, code: Handler, owed: Owed) -> None:
         sums, earlier = owed.sums, self._seen.get(owed.operation.row)

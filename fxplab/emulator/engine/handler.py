@@ -76,6 +76,13 @@ class Handler:
         operation = "trunc" if new_bits < bits else "sext" if signed else "zext"
         return self.value(f"{operation} {lanes_type(count, bits)} {value} to {lanes_type(count, new_bits)}")
 
+    def any_lane(self, conditions: str, count: int) -> str:
+        """Whether any of `count` conditions holds."""
+        if count == 1:
+            return conditions
+        mask = self.value(f"bitcast {lanes_type(count, 1)} {conditions} to i{count}")
+        return self.value(f"icmp ne i{count} {mask}, 0")
+
     def offset(self, pointer: str, by: int | str) -> str:
         """A pointer that is some bytes further."""
         return self.value(f"getelementptr i8, ptr {pointer}, i64 {by}") if by else pointer

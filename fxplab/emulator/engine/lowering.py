@@ -11,7 +11,7 @@ from fxplab import host
 from fxplab.emulator.engine import floats
 from fxplab.emulator.engine.handler import Handler, lanes_type
 from fxplab.emulator.engine.layout import Cell
-from fxplab.riscv.lanes import Lanes, bits_for
+from fxplab.riscv.lanes import Lanes, bits_for, signed_bits
 
 Source = tuple[str, int]  # the name and the width of an integer that holds an operand in its low bits
 
@@ -97,7 +97,7 @@ class Lowering:
     def partial_sums(self, value: Lanes, bits: int) -> PartialSums:
         """A `sums` step, short of adding across the lanes."""
         code, [terms] = self.code, value.arguments
-        are_short = all(bits_for(min(factor.low, -1), factor.high) <= 16 for factor in terms.arguments)
+        are_short = all(signed_bits(factor.low, factor.high) <= 16 for factor in terms.arguments)
         if not (host.is_x86() and terms.operation == "mul" and are_short and bits >= 32):
             return PartialSums(self.lower(terms, bits), terms.count, bits, value.detail)
         # Networks spend most of their time here, and LLVM does not find x86's own dot product in so few lanes.
@@ -182,11 +182,7 @@ def _clip(lowering: Lowering, value: Lanes, bits: int) -> Step:
     kind = lanes_type(count, bits)
     exact, low, high = lowering.arguments(value, bits)
     distance, room = code.value(f"sub {kind} {exact}, {low}"), code.value(f"sub {kind} {high}, {low}")
-    outside = code.value(f"icmp ugt {kind} {distance}, {room}")
-    if count > 1:
-        outside = code.value(
-            f"icmp ne i{count} {code.value(f'bitcast {lanes_type(count, 1)} {outside} to i{count}')}, 0"
-        )
+    outside = code.any_lane(code.value(f"icmp ugt {kind} {distance}, {room}"), count)
 
     def clamp() -> str:
         return lowering.extreme(

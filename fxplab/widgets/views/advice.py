@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fxplab.simulator.plan import channel_formats
+from fxplab.simulator.plan import widest_format
 from fxplab.simulator.profile import Profile, TensorProfile, share_text
 from fxplab.widgets.scene import Scene
 
@@ -51,7 +51,7 @@ def _losses(profile: Profile) -> list[tuple[TensorProfile, str, float]]:
 
 def _clipping_at_half_range(tensor: TensorProfile) -> float:
     """What one more fraction bit would lose to clipping, relative to the tensor's power, going by its histogram."""
-    format, edges = min(channel_formats(tensor.format), key=lambda each: each.point), tensor.values.edges
+    format, edges = widest_format(tensor.format), tensor.values.edges
     middles = np.clip((edges[1:] + edges[:-1]) / 2, tensor.low, tensor.high)
     errors = middles - np.clip(middles, format.min / 2, format.max / 2)
     return float(tensor.values.counts @ errors**2) / tensor.count / tensor.power if tensor.power else 0.0
